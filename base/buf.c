@@ -1,0 +1,63 @@
+#include "base/buf.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+#include <string.h>
+
+char *buf_room(struct buf *buf, size_t size)
+{
+	buf->data = grow_array(buf->data, &buf->capacity, buf->length + size + 1, 1);
+	return buf->data + buf->length;
+}
+
+void buf_resize(struct buf *buf, size_t length)
+{
+	buf_room(buf, 0);
+	buf->length = length;
+	buf->data[length] = '\0';
+}
+
+void buf_add(struct buf *buf, const void *bytes, size_t size)
+{
+	if (size)
+		memcpy(buf_room(buf, size), bytes, size);
+	buf_resize(buf, buf->length + size);
+}
+
+void buf_add_char(struct buf *buf, char c)
+{
+	buf_add(buf, &c, 1);
+}
+
+void buf_add_text(struct buf *buf, const char *text)
+{
+	buf_add(buf, text, strlen(text));
+}
+
+void buf_printf(struct buf *buf, const char *format, ...)
+{
+	va_list args;
+	size_t size;
+
+	va_start(args, format);
+	size = (size_t)vsnprintf(NULL, 0, format, args);
+	va_end(args);
+	va_start(args, format);
+	vsnprintf(buf_room(buf, size), size + 1, format, args);
+	va_end(args);
+	buf->length += size;
+}
+
+char *buf_take(struct buf *buf)
+{
+	char *text = buf->data ? buf->data : xstrdup("");
+
+	*buf = (struct buf){ 0 };
+	return text;
+}
+
+void buf_free(struct buf *buf)
+{
+	free(buf->data);
+	*buf = (struct buf){ 0 };
+}

@@ -1,0 +1,27 @@
+/* A growable run of bytes, always followed by a NUL. A zeroed one is empty. */
+#pragma once
+
+#include "base/mem.h"
+
+struct buf {
+	char *data;
+	size_t length, capacity;
+};
+
+/* Returns room for `size` more bytes. buf_resize then says how many of them were filled. */
+char *buf_room(struct buf *buf, size_t size);
+void buf_resize(struct buf *buf, size_t length);
+
+void buf_add(struct buf *buf, const void *bytes, size_t size);
+void buf_add_char(struct buf *buf, char c);
+void buf_add_text(struct buf *buf, const char *text);
+void buf_printf(struct buf *buf, const char *format, ...) PRINTF(2, 3);
+
+static inline const char *buf_text(const struct buf *buf)
+{
+	return buf->data ? buf->data : "";
+}
+
+/* Hands the text to the caller and leaves the buffer empty. */
+char *buf_take(struct buf *buf);
+void buf_free(struct buf *buf);

@@ -1,0 +1,44 @@
+/* Directories and whole trees. None of these follows a link inside a tree. They report by errno. */
+#pragma once
+
+#include <dirent.h>
+#include <stdint.h>
+#include <sys/stat.h>
+
+#include "base/buf.h"
+
+/* The deepest tree that is walked. A walk holds a few descriptors for each level. */
+#define TREE_DEPTH_MAX 256
+
+struct entry {
+	const char *name;
+	ino_t inode;
+	unsigned char type; /* DT_*, never DT_UNKNOWN */
+};
+
+struct listing {
+	VEC(struct entry) entries; /* without "." and ".." */
+	struct buf storage;
+};
+
+/* Lists `dir` from its present offset. */
+int list_dir(int dir, struct listing *out);
+void listing_sort(struct listing *listing);
+void listing_free(struct listing *listing);
+
+/* Opens a directory for listing, making it and its parents if need be. Follows links. */
+int open_or_make_dir(int dir, const char *path, mode_t mode);
+
+/* Removes a tree of any depth, whatever modes its owner gave it. A missing one is no error. */
+int remove_tree(int dir, const char *name);
+
+struct owner {
+	uid_t uid;
+	gid_t gid;
+};
+
+/* Copies files, directories and links, for `owner`. `from` itself may be a link to one. */
+int copy_tree(const char *from, int to_dir, const char *to_name, struct owner owner);
+
+/* Adds the space that the entries under `dir` take to *bytes. ELOOP past TREE_DEPTH_MAX. */
+int tree_usage(int dir, uint64_t *bytes);

@@ -1,0 +1,72 @@
+#include "base/error.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+#include <string.h>
+
+/* Long enough for any path that a person would read, short enough to leave room for the cure. */
+#define CAUSE_MAX 1400
+
+static void append(struct error *err, const char *text)
+{
+	size_t used = strlen(err->text);
+
+	snprintf(err->text + used, sizeof err->text - used, "%s", text);
+}
+
+/* An overlong text loses its middle, as its end tends to say what is wrong. */
+static void append_formatted(struct error *err, const char *format, va_list args)
+{
+	char *text;
+	int length = vasprintf(&text, format, args);
+
+	if (length < 0)
+		return append(err, format);
+	if (length > CAUSE_MAX) {
+		text[CAUSE_MAX / 4] = '\0';
+		append(err, text);
+		append(err, "...");
+		append(err, text + length - CAUSE_MAX / 4);
+	} else {
+		append(err, text);
+	}
+	free(text);
+}
+
+void error_set(struct error *err, int code, const char *format, ...)
+{
+	va_list args;
+
+	err->code = code;
+	err->text[0] = '\0';
+	va_start(args, format);
+	append_formatted(err, format, args);
+	va_end(args);
+	if (code) {
+		append(err, ": ");
+		append(err, strerror(code));
+	}
+}
+
+void error_prefix(struct error *err, const char *format, ...)
+{
+	struct error cause = *err;
+	va_list args;
+
+	err->text[0] = '\0';
+	va_start(args, format);
+	append_formatted(err, format, args);
+	va_end(args);
+	append(err, ": ");
+	append(err, cause.text);
+}
+
+void error_append(struct error *err, const char *format, ...)
+{
+	va_list args;
+
+	append(err, ". ");
+	va_start(args, format);
+	append_formatted(err, format, args);
+	va_end(args);
+}

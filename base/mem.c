@@ -1,0 +1,113 @@
+#include "base/mem.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/param.h>
+
+static void *checked(void *memory)
+{
+	if (!memory) {
+		fputs("stockade: out of memory\n", stderr);
+		abort();
+	}
+	return memory;
+}
+
+void *xcalloc(size_t count, size_t size)
+{
+	return checked(calloc(MAX(count, 1), size));
+}
+
+char *xstrdup(const char *text)
+{
+	return checked(strdup(text));
+}
+
+char *xstrndup(const char *text, size_t length)
+{
+	return checked(strndup(text, length));
+}
+
+char *xformat(const char *format, ...)
+{
+	va_list args;
+	char *text;
+
+	va_start(args, format);
+	if (vasprintf(&text, format, args) < 0)
+		text = NULL;
+	va_end(args);
+	return checked(text);
+}
+
+void str_replace(char **slot, char *text)
+{
+	free(*slot);
+	*slot = text;
+}
+
+void *grow_array(void *items, size_t *capacity, size_t needed, size_t item_size)
+{
+	if (items && needed <= *capacity)
+		return items;
+	*capacity = MAX(MAX(needed, 8), *capacity * 2);
+	return checked(reallocarray(items, *capacity, item_size));
+}
+
+void strings_take(strings *list, char *text)
+{
+	vec_reserve(list, list->count + 2);
+	list->at[list->count++] = text;
+	list->at[list->count] = NULL;
+}
+
+void strings_add(strings *list, const char *text)
+{
+	strings_take(list, xstrdup(text));
+}
+
+bool strings_have(const strings *list, const char *text)
+{
+	vec_each(item, list)
+		if (strcmp(*item, text) == 0)
+			return true;
+	return false;
+}
+
+char **pairs_find(const strings *list, const char *pair)
+{
+	size_t length = strcspn(pair, "=");
+
+	vec_each(item, list)
+		if (strcspn(*item, "=") == length && memcmp(*item, pair, length) == 0)
+			return item;
+	return NULL;
+}
+
+void pairs_put(strings *list, const char *pair)
+{
+	char **known = pairs_find(list, pair);
+
+	if (known)
+		str_replace(known, xstrdup(pair));
+	else
+		strings_add(list, pair);
+}
+
+static int compare_strings(const void *a, const void *b)
+{
+	return strcmp(*(char *const *)a, *(char *const *)b);
+}
+
+void strings_sort(strings *list)
+{
+	vec_sort(list, compare_strings);
+}
+
+void strings_free(strings *list)
+{
+	vec_each(item, list)
+		free(*item);
+	vec_free(list);
+}

@@ -1,0 +1,73 @@
+/* Allocation, scoped ownership and growable arrays.
+ *
+ * Running out of memory aborts. Every input has a stated size limit and all state on disk survives
+ * a kill, so stopping is safe, whereas going on with half of a rule list is not. */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdlib.h>
+
+#define ARRAY_LEN(array) (sizeof(array) / sizeof((array)[0]))
+#define array_each(item, array)                                                                    \
+	for (__auto_type item = &(array)[0]; item < (array) + ARRAY_LEN(array); item++)
+
+#define PRINTF(string, first) __attribute__((format(printf, string, first)))
+
+/* Calls release(&variable) when the variable leaves its scope. */
+#define scoped(release) __attribute__((cleanup(release)))
+#define autofree scoped(free_pointee)
+
+/* Moves a pointer out of a scoped variable. */
+#define take(pointer)                                                                              \
+	({                                                                                         \
+		__auto_type taken_ = (pointer);                                                    \
+		(pointer) = NULL;                                                                  \
+		taken_;                                                                            \
+	})
+
+static inline void free_pointee(void *pointer)
+{
+	free(*(void **)pointer);
+}
+
+void *xcalloc(size_t count, size_t size) __attribute__((returns_nonnull));
+char *xstrdup(const char *text) __attribute__((returns_nonnull));
+char *xstrndup(const char *text, size_t length) __attribute__((returns_nonnull));
+char *xformat(const char *format, ...) PRINTF(1, 2) __attribute__((returns_nonnull));
+
+/* Frees *slot and stores text, which it now owns, there. */
+void str_replace(char **slot, char *text);
+
+/* A zeroed VEC is an empty one. */
+#define VEC(type)                                                                                  \
+	struct {                                                                                   \
+		type *at;                                                                          \
+		size_t count, capacity;                                                            \
+	}
+
+void *grow_array(void *items, size_t *capacity, size_t needed, size_t item_size)
+	__attribute__((returns_nonnull));
+
+#define vec_reserve(vec, needed)                                                                   \
+	((vec)->at = grow_array((vec)->at, &(vec)->capacity, (needed), sizeof *(vec)->at))
+#define vec_push(vec, ...)                                                                         \
+	(vec_reserve(vec, (vec)->count + 1), (vec)->at[(vec)->count++] = (__VA_ARGS__))
+#define vec_each(item, vec)                                                                        \
+	for (__auto_type item = (vec)->at; item && item < (vec)->at + (vec)->count; item++)
+#define vec_free(vec) (free((vec)->at), (vec)->at = NULL, (vec)->count = (vec)->capacity = 0)
+#define vec_sort(vec, compare)                                                                     \
+	((vec)->count ? qsort((vec)->at, (vec)->count, sizeof *(vec)->at, compare) : (void)0)
+
+/* Owned strings. Once it has one, `at` ends in NULL, as execve wants. */
+typedef VEC(char *) strings;
+
+void strings_take(strings *list, char *text);
+void strings_add(strings *list, const char *text);
+bool strings_have(const strings *list, const char *text);
+void strings_sort(strings *list);
+void strings_free(strings *list);
+
+/* For lists of KEY or KEY=VALUE. A pair takes the place of the one with its key. */
+char **pairs_find(const strings *list, const char *pair);
+void pairs_put(strings *list, const char *pair);

@@ -1,0 +1,221 @@
+#include "base/message.h"
+
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/socket.h>
+
+#include "base/error.h"
+#include "base/fd.h"
+
+/* A longer body would not fit every socket's buffer. It travels in a memfd, the last descriptor. */
+#define INLINE_MAX 16384
+
+struct header {
+	uint32_t type;
+	uint32_t body_in_file;
+};
+
+union control {
+	struct cmsghdr align;
+	char space[CMSG_SPACE(sizeof(int) * (MESSAGE_FDS_MAX + 1))];
+};
+
+int message_socketpair(int ends[2])
+{
+	return socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends);
+}
+
+static void attach_fds(struct msghdr *packet, union control *control, const int *fds, size_t count)
+{
+	packet->msg_control = control;
+	packet->msg_controllen = CMSG_SPACE(sizeof(int) * count);
+	control->align.cmsg_level = SOL_SOCKET;
+	control->align.cmsg_type = SCM_RIGHTS;
+	control->align.cmsg_len = CMSG_LEN(sizeof(int) * count);
+	memcpy(control->space + CMSG_LEN(0), fds, sizeof(int) * count);
+}
+
+int message_send(int socket, const struct message *message)
+{
+	struct header header = { message->type, message->body.length > INLINE_MAX };
+	struct iovec parts[] = { { &header, sizeof header },
+				 { message->body.data, message->body.length } };
+	struct msghdr packet = { .msg_iov = parts, .msg_iovlen = header.body_in_file ? 1 : 2 };
+	union control control = { .space = { 0 } };
+	int fds[MESSAGE_FDS_MAX + 1];
+	size_t count = message->fd_count;
+	autoclose int file = -1;
+
+	memcpy(fds, message->fds, sizeof message->fds);
+	if (message->body.length > MESSAGE_SIZE_MAX)
+		return fail_with(E2BIG);
+	if (header.body_in_file) {
+		fds[count++] = file = memfd_create("message", MFD_CLOEXEC);
+		if (file < 0 || write_all(file, message->body.data, message->body.length) < 0)
+			return -1;
+	}
+	if (count)
+		attach_fds(&packet, &control, fds, count);
+	return sendmsg(socket, &packet, MSG_NOSIGNAL | MSG_DONTWAIT) < 0 ? -1 : 0;
+}
+
+int message_send_text(int socket, uint32_t type, const char *text)
+{
+	scoped(message_free) struct message message = { .type = type };
+
+	put_text(&message, text);
+	return message_send(socket, &message);
+}
+
+/* Moves the descriptors into `out`. Returns the body's file, if there is one. */
+static int detach_fds(struct msghdr *packet, bool body_in_file, struct message *out)
+{
+	struct cmsghdr *rights = CMSG_FIRSTHDR(packet);
+	size_t count = rights ? (rights->cmsg_len - CMSG_LEN(0)) / sizeof(int) : 0;
+	int fd, file = -1;
+
+	for (size_t i = 0; i < count; i++) {
+		memcpy(&fd, CMSG_DATA(rights) + i * sizeof fd, sizeof fd);
+		if (body_in_file && i == count - 1)
+			file = fd;
+		else if (out->fd_count < MESSAGE_FDS_MAX)
+			out->fds[out->fd_count++] = fd;
+		else
+			close(fd);
+	}
+	return file;
+}
+
+int message_receive(int socket, struct message *out)
+{
+	char body[INLINE_MAX];
+	struct header header = { 0 };
+	struct iovec parts[] = { { &header, sizeof header }, { body, sizeof body } };
+	union control control;
+	struct msghdr packet = { .msg_iov = parts,
+				 .msg_iovlen = 2,
+				 .msg_control = &control,
+				 .msg_controllen = sizeof control };
+	autoclose int file = -1;
+	ssize_t size;
+
+	/* A peer that left with mail unread gives one ECONNRESET, ahead of its own last words. */
+	do
+		size = recvmsg(socket, &packet, MSG_CMSG_CLOEXEC);
+	while (size < 0 && (errno == EINTR || errno == ECONNRESET));
+	if (size <= 0)
+		return (int)size;
+	*out = (struct message){ .type = header.type, .received = true };
+	file = detach_fds(&packet, header.body_in_file, out);
+	if (packet.msg_flags & MSG_CTRUNC)
+		return fail_with(EMFILE);
+	if ((size_t)size < sizeof header || packet.msg_flags & MSG_TRUNC)
+		return fail_with(EBADMSG);
+	if (!header.body_in_file)
+		buf_add(&out->body, body, (size_t)size - sizeof header);
+	else if (lseek(file, 0, SEEK_SET) < 0 || read_all(file, MESSAGE_SIZE_MAX, &out->body) < 0)
+		return -1;
+	return 1;
+}
+
+void message_free(struct message *message)
+{
+	for (size_t i = 0; message->received && i < message->fd_count; i++)
+		close_fd(&message->fds[i]);
+	buf_free(&message->body);
+	*message = (struct message){ 0 };
+}
+
+void put_bytes(struct message *message, const void *bytes, size_t size)
+{
+	buf_add(&message->body, bytes, size);
+}
+
+void put_number(struct message *message, uint64_t number)
+{
+	put_bytes(message, &number, sizeof number);
+}
+
+void put_buf(struct message *message, const struct buf *buf)
+{
+	put_number(message, buf->length);
+	put_bytes(message, buf->data, buf->length);
+}
+
+void put_text(struct message *message, const char *text)
+{
+	put_bytes(message, text, strlen(text) + 1);
+}
+
+void put_strings(struct message *message, const strings *list)
+{
+	put_number(message, list->count);
+	vec_each(text, list)
+		put_text(message, *text);
+}
+
+void put_fd(struct message *message, int fd)
+{
+	if (message->fd_count == MESSAGE_FDS_MAX)
+		abort();
+	if (fd >= 0)
+		message->fds[message->fd_count++] = fd;
+	put_number(message, fd >= 0 ? message->fd_count : 0);
+}
+
+static const char *advance(struct message *message, size_t size)
+{
+	if (message->malformed || size > message->body.length - message->read_at) {
+		message->malformed = true;
+		return NULL;
+	}
+	message->read_at += size;
+	return buf_text(&message->body) + message->read_at - size;
+}
+
+void get_bytes(struct message *message, void *bytes, size_t size)
+{
+	const char *field = advance(message, size);
+
+	if (field)
+		memcpy(bytes, field, size);
+	else
+		memset(bytes, 0, size);
+}
+
+uint64_t get_number(struct message *message)
+{
+	uint64_t number;
+
+	get_bytes(message, &number, sizeof number);
+	return number;
+}
+
+void get_buf(struct message *message, struct buf *buf)
+{
+	size_t size = get_number(message);
+	const char *field = advance(message, size);
+
+	if (field)
+		buf_add(buf, field, size);
+}
+
+const char *get_text(struct message *message)
+{
+	return advance(message, strlen(buf_text(&message->body) + message->read_at) + 1) ?: "";
+}
+
+void get_strings(struct message *message, strings *list)
+{
+	for (uint64_t left = get_number(message); left && !message->malformed; left--)
+		strings_add(list, get_text(message));
+}
+
+int get_fd(struct message *message)
+{
+	uint64_t position = get_number(message);
+
+	if (position > message->fd_count)
+		message->malformed = true;
+	return position && !message->malformed ? take_fd(&message->fds[position - 1]) : -1;
+}

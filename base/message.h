@@ -1,0 +1,45 @@
+/* Messages between our own processes: a type, some fields and a few descriptors, over a
+ * SOCK_SEQPACKET socket. One arrives whole or not at all, so a stopped peer stalls no reader. */
+#pragma once
+
+#include <stdint.h>
+
+#include "base/buf.h"
+
+#define MESSAGE_FDS_MAX 8
+#define MESSAGE_SIZE_MAX (16 << 20)
+
+/* Start one as { .type = ... }. */
+struct message {
+	uint32_t type;
+	struct buf body;
+	int fds[MESSAGE_FDS_MAX];
+	size_t fd_count;
+	size_t read_at;
+	bool received;	/* the descriptors are then its own, until taken */
+	bool malformed; /* a get ran past the end */
+};
+
+int message_socketpair(int ends[2]);
+/* Never waits: a peer that lets its queue fill up gets EAGAIN. Reports by errno. */
+int message_send(int socket, const struct message *message);
+int message_send_text(int socket, uint32_t type, const char *text);
+/* 1 with a message, 0 if the peer is gone, -1 with errno. */
+int message_receive(int socket, struct message *out);
+void message_free(struct message *message);
+
+void put_bytes(struct message *message, const void *bytes, size_t size);
+void put_number(struct message *message, uint64_t number);
+void put_buf(struct message *message, const struct buf *buf);
+void put_text(struct message *message, const char *text);
+void put_strings(struct message *message, const strings *list);
+/* Lends `fd`, which may be -1. */
+void put_fd(struct message *message, int fd);
+
+/* Past the end these give zeros, "" or -1, and set `malformed`. */
+void get_bytes(struct message *message, void *bytes, size_t size);
+uint64_t get_number(struct message *message);
+void get_buf(struct message *message, struct buf *buf);
+const char *get_text(struct message *message);
+void get_strings(struct message *message, strings *list);
+int get_fd(struct message *message);

@@ -1,0 +1,182 @@
+#include "base/pattern.h"
+
+#include <ctype.h>
+
+#include "base/text.h"
+
+static void add_any_depth(struct pattern *pattern)
+{
+	size_t count = pattern->segments.count;
+
+	if (!count || !pattern->segments.at[count - 1].any_depth)
+		vec_push(&pattern->segments, (struct segment){ .any_depth = true });
+}
+
+/* Other tools give these a meaning. Read as plain text, they would quietly match nothing. */
+static int refuse_foreign_syntax(const char *name, struct error *err)
+{
+	const char *brace = NULL;
+
+	for (const char *at = name; *at; at++) {
+		if (*at == '\\' && isalnum((unsigned char)at[1]))
+			return fail(err,
+				    "a backslash stands before a letter. Separate folders with /");
+		if (*at == '\\' && at[1])
+			at++;
+		else if (*at == '{')
+			brace = at;
+		else if (*at == '}' && brace && memchr(brace, ',', (size_t)(at - brace)))
+			return fail(err,
+				    "{a,b} is not supported. Write one rule for each, or \\{ for "
+				    "the character itself");
+		else if (at > name && at[0] == '*' && at[1] == '*' && at[strspn(at, "*")])
+			return fail(err,
+				    "** stands inside a name. Write a/**/b to span folders, or "
+				    "one * to stay in a name");
+	}
+	return 0;
+}
+
+static int add_segment(struct pattern *pattern, const char *name, struct error *err)
+{
+	struct segment segment = { 0 };
+	size_t stars = strspn(name, "*");
+
+	if (!*name || streq(name, "."))
+		return 0;
+	if (streq(name, ".."))
+		return fail(err, "it holds \"..\". Write the path from the codebase's root");
+	if (stars >= 2) {
+		add_any_depth(pattern);
+		if (!name[stars])
+			return 0;
+		name += stars - 1;
+	}
+	if (refuse_foreign_syntax(name, err) < 0 || glob_parse(name, &segment.glob, err) < 0)
+		return -1;
+	vec_push(&pattern->segments, segment);
+	return 0;
+}
+
+static bool has_name(const struct pattern *pattern)
+{
+	vec_each(segment, &pattern->segments)
+		if (!segment->any_depth)
+			return true;
+	return false;
+}
+
+static bool is_anchored(const char *text, enum plain_name plain)
+{
+	struct error ignored;
+	struct glob glob;
+
+	if (strchr(text, '/'))
+		return true;
+	if (plain != PLAIN_AT_ROOT || glob_parse(text, &glob, &ignored) < 0)
+		return false;
+	free(glob.text);
+	return glob.literal;
+}
+
+int pattern_parse(const char *text, enum plain_name plain, struct pattern *out, struct error *err)
+{
+	scoped(pattern_free) struct pattern pattern = { 0 };
+	autofree char *copy = xstrdup(text);
+	const char *slash = strrchr(text, '/');
+
+	if (!*text)
+		return fail(err, "it is empty. Write a name or a pattern, such as *.key");
+	if (!is_anchored(text, plain))
+		add_any_depth(&pattern);
+	for (char *rest = copy; rest;)
+		if (add_segment(&pattern, strsep(&rest, "/"), err) < 0)
+			return -1;
+	/* ".", "/" and "**" all mean every path. */
+	if (!has_name(&pattern) &&
+	    (add_segment(&pattern, "**", err) < 0 || add_segment(&pattern, "*", err) < 0))
+		return -1;
+	add_any_depth(&pattern);
+	if (pattern.segments.count > PATTERN_SEGMENTS_MAX)
+		return fail(err, "it is more than %d names deep", PATTERN_SEGMENTS_MAX);
+	pattern.names_directory = slash && (streq(slash, "/") || streq(slash, "/**"));
+	*out = pattern;
+	pattern = (struct pattern){ 0 };
+	return 0;
+}
+
+struct pattern pattern_graft(const char *path, const struct pattern *rest, size_t first)
+{
+	autofree char *copy = xstrdup(path);
+	struct pattern pattern = { 0 };
+
+	for (char *names = *copy ? copy : NULL; names;)
+		vec_push(&pattern.segments,
+			 (struct segment){ .glob = glob_for_name(strsep(&names, "/")) });
+	for (size_t i = first; rest && i < rest->segments.count; i++) {
+		struct segment segment = rest->segments.at[i];
+
+		if (!segment.any_depth)
+			segment.glob.text = xstrdup(segment.glob.text);
+		vec_push(&pattern.segments, segment);
+	}
+	add_any_depth(&pattern);
+	return pattern;
+}
+
+void pattern_free(struct pattern *pattern)
+{
+	vec_each(segment, &pattern->segments)
+		free(segment->glob.text);
+	vec_free(&pattern->segments);
+}
+
+bool pattern_covers(const struct pattern *wide, const struct pattern *narrow)
+{
+	const struct segment *wanted = wide->segments.at, *found = narrow->segments.at;
+	size_t w = 0, n = 0, after_any = 0, retry = 0;
+
+	/* As with a star in a name, only the latest `**` is retried. The last one takes the rest.
+	 */
+	while (w < wide->segments.count - 1) {
+		if (wanted[w].any_depth) {
+			after_any = ++w;
+			retry = n;
+		} else if (n == narrow->segments.count) {
+			return false;
+		} else if (!found[n].any_depth && glob_covers(&wanted[w].glob, &found[n].glob)) {
+			w++;
+			n++;
+		} else if (after_any) {
+			w = after_any;
+			n = ++retry;
+		} else {
+			return false;
+		}
+	}
+	return true;
+}
+
+bool pattern_covers_everything(const struct pattern *pattern)
+{
+	size_t names = 0;
+
+	vec_each(segment, &pattern->segments)
+		if (!segment->any_depth && (++names > 1 || !streq(segment->glob.text, "*")))
+			return false;
+	return true;
+}
+
+size_t pattern_literal_depth(const struct pattern *pattern)
+{
+	size_t depth = 0;
+
+	while (pattern->segments.at[depth].glob.literal)
+		depth++;
+	return depth;
+}
+
+bool pattern_is_literal(const struct pattern *pattern)
+{
+	return pattern_literal_depth(pattern) == pattern->segments.count - 1;
+}

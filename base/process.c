@@ -1,0 +1,167 @@
+#include "base/process.h"
+
+#include <limits.h>
+#include <poll.h>
+#include <sched.h>
+#include <signal.h>
+#include <spawn.h>
+#include <sys/param.h>
+#include <sys/random.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
+#include <time.h>
+
+#include "base/error.h"
+#include "base/fd.h"
+#include "base/text.h"
+
+#define OUTPUT_MAX (1 << 20)
+#define START_TIME_FIELD 22
+
+static uint64_t clock_ns(clockid_t clock)
+{
+	struct timespec now;
+
+	clock_gettime(clock, &now);
+	return (uint64_t)now.tv_sec * NS_PER_SECOND + (uint64_t)now.tv_nsec;
+}
+
+uint64_t monotonic_ns(void)
+{
+	return clock_ns(CLOCK_MONOTONIC);
+}
+
+uint64_t realtime_ns(void)
+{
+	return clock_ns(CLOCK_REALTIME);
+}
+
+int milliseconds_until(uint64_t due_ns)
+{
+	uint64_t now = monotonic_ns();
+
+	if (due_ns == UINT64_MAX)
+		return -1;
+	return due_ns <= now ? 0 : (int)MIN((due_ns - now) / NS_PER_MS + 1, INT_MAX);
+}
+
+void sleep_ms(unsigned milliseconds)
+{
+	poll(NULL, 0, (int)milliseconds);
+}
+
+char *random_hex(unsigned digits)
+{
+	unsigned long long bits;
+
+	/* These are names, not secrets, and a board that has just booted may have no entropy. */
+	if (getrandom(&bits, sizeof bits, GRND_INSECURE) != sizeof bits)
+		bits = realtime_ns() * 0x9e3779b97f4a7c15ull;
+	return xformat("%0*llx", (int)digits, bits >> (64 - 4 * digits));
+}
+
+pid_t fork_into(uint64_t namespaces, int *pidfd)
+{
+	/* Not clone3: container engines refuse it, whatever they allow of clone. */
+	return (pid_t)syscall(SYS_clone, namespaces | CLONE_PIDFD | SIGCHLD, NULL, pidfd, NULL,
+			      NULL);
+}
+
+int pidfd_signal(int pidfd, int signal)
+{
+	return (int)syscall(SYS_pidfd_send_signal, pidfd, signal, NULL, 0);
+}
+
+uint64_t process_start_time(pid_t pid)
+{
+	autofree char *path = xformat("/proc/%d/stat", pid);
+	autofree char *text = read_text(AT_FDCWD, path);
+	/* The second field is a name in brackets, which may hold anything. */
+	const char *at = text ? strrchr(text, ')') : NULL;
+
+	for (int field = 2; at && field < START_TIME_FIELD; field++)
+		at = strchr(at + 1, ' ');
+	return at ? strtoull(at, NULL, 10) : 0;
+}
+
+int process_end(pid_t pid, uint64_t start_time)
+{
+	autoclose int pidfd = (int)syscall(SYS_pidfd_open, pid, 0);
+	struct pollfd death = { .fd = pidfd, .events = POLLIN };
+
+	if (process_start_time(pid) != start_time)
+		return 0;
+	if (pidfd < 0 || pidfd_signal(pidfd, SIGKILL) < 0)
+		return errno == ESRCH ? 0 : -1;
+	return TEMP_FAILURE_RETRY(poll(&death, 1, -1)) < 0 ? -1 : 0;
+}
+
+static pid_t spawn_with_output(const char *const argv[], int output)
+{
+	posix_spawn_file_actions_t actions;
+	pid_t pid;
+	int code;
+
+	posix_spawn_file_actions_init(&actions);
+	posix_spawn_file_actions_addopen(&actions, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
+	posix_spawn_file_actions_adddup2(&actions, output, STDOUT_FILENO);
+	posix_spawn_file_actions_addopen(&actions, STDERR_FILENO, "/dev/null", O_WRONLY, 0);
+	code = posix_spawnp(&pid, argv[0], &actions, NULL, (char *const *)argv, environ);
+	posix_spawn_file_actions_destroy(&actions);
+	return code ? fail_with(code) : pid;
+}
+
+int run_program(const char *const argv[], struct buf *out)
+{
+	int ends[2], status, result;
+	pid_t pid;
+
+	if (pipe2(ends, O_CLOEXEC) < 0)
+		return -1;
+	pid = spawn_with_output(argv, ends[1]);
+	close_fd(&ends[1]);
+	result = pid < 0 ? -1 : read_all(ends[0], OUTPUT_MAX, out);
+	close_fd(&ends[0]);
+	if (pid < 0 || TEMP_FAILURE_RETRY(waitpid(pid, &status, 0)) < 0 || result < 0)
+		return -1;
+	return WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status);
+}
+
+void unblock_signals(void)
+{
+	sigset_t none;
+
+	sigemptyset(&none);
+	sigprocmask(SIG_SETMASK, &none, NULL);
+}
+
+void reset_signals(void)
+{
+	for (int number = 1; number < NSIG; number++)
+		signal(number, SIG_DFL);
+	unblock_signals();
+}
+
+int process_detach(const int *keep, size_t count)
+{
+	int null = open("/dev/null", O_RDWR | O_CLOEXEC);
+
+	if (null < 0 || setsid() < 0 || chdir("/") < 0)
+		return -1;
+	for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
+		if (dup2(null, fd) < 0)
+			return -1;
+	reset_signals();
+	return close_others(keep, count);
+}
+
+uint64_t keyed_number(const char *text, const char *key)
+{
+	for (const char *line = text; line; line = strchr(line, '\n')) {
+		const char *value = after_prefix(line += *line == '\n', key);
+
+		if (value && (*value == ' ' || *value == '\t'))
+			return strtoull(value, NULL, 10);
+	}
+	return 0;
+}

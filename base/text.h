@@ -1,0 +1,49 @@
+/* Text that came from outside, made safe for terminals, shells, JSON and our own files. */
+#pragma once
+
+#include <jansson.h>
+#include <stdint.h>
+#include <string.h>
+
+#include "base/buf.h"
+
+static inline bool streq(const char *a, const char *b)
+{
+	return strcmp(a, b) == 0;
+}
+
+/* What follows `prefix` in `text`, or NULL. */
+static inline const char *after_prefix(const char *text, const char *prefix)
+{
+	size_t length = strlen(prefix);
+
+	return strncmp(text, prefix, length) == 0 ? text + length : NULL;
+}
+
+/* Decodes one character and steps past it. A stray byte B gives STRAY_BYTE + B. */
+#define STRAY_BYTE 0x110000u
+uint32_t utf8_next(const char **text);
+
+/* Spells out control characters, direction overrides and stray bytes as C escapes. */
+void add_printable(struct buf *out, const char *text);
+/* In double quotes, with C escapes for those and for quotes and backslashes. */
+void add_quoted(struct buf *out, const char *text);
+/* As git prints a path: quoted only if it holds more than plain ASCII. */
+void add_git_quoted(struct buf *out, const char *path);
+/* As one word that a shell reads back. */
+void add_shell_word(struct buf *out, const char *text);
+
+/* Reads double-quoted text, keeping an unknown escape as it is. Returns what follows the closing
+ * quote, or NULL if there is none or an escape stands for NUL. */
+const char *read_quoted(const char *text, struct buf *out);
+
+/* Never NULL: stray bytes become U+FFFD. A NULL text becomes null. */
+json_t *json_text(const char *text);
+
+/* Finds the word that a misspelling is closest to: offer each candidate, then read `best`. */
+struct nearest {
+	const char *word;
+	const char *best;
+	size_t distance;
+};
+void nearest_offer(struct nearest *nearest, const char *candidate);

@@ -1,0 +1,84 @@
+#include "base/text.h"
+#include "cli/common.h"
+#include "cli/output.h"
+
+static const char *const headings[] = { "NAME", "STATE", "CREATED", "CODEBASE", "LABELS" };
+
+static const char *state_of(const struct jail *jail)
+{
+	if (!jail->record.codebase)
+		return "damaged";
+	return jail_is_running(jail) ? "running" : "stopped";
+}
+
+static json_t *jail_json(const struct jail *jail)
+{
+	autofree char *created = format_time(jail->record.created_ns);
+	json_t *labels = json_object();
+
+	vec_each(label, &jail->spec.labels)
+		json_object_setn_new(labels, *label, strcspn(*label, "="),
+				     json_text(strchr(*label, '=') + 1));
+	return json_pack("{ss ss ss so so}", "name", jail->name, "state", state_of(jail), "created",
+			 created, "codebase", json_text(jail->record.codebase), "labels", labels);
+}
+
+static void add_row(strings *cells, const struct jail *jail)
+{
+	struct buf labels = { 0 };
+
+	vec_each(label, &jail->spec.labels)
+		buf_printf(&labels, "%s%s", labels.length ? " " : "", *label);
+	strings_add(cells, jail->name);
+	strings_add(cells, state_of(jail));
+	strings_take(cells, format_time(jail->record.created_ns));
+	strings_add(cells, jail->record.codebase ?: "");
+	strings_take(cells, buf_take(&labels));
+}
+
+static int ls(const struct args *args, const struct spec *spec, struct error *err)
+{
+	scoped(store_close) struct store store = NO_STORE;
+	scoped(strings_free) strings names = { 0 }, labels = { 0 }, cells = { 0 };
+	json_auto_t *json = json_array();
+
+	if (store_open(spec->state, STORE_EXISTING, &store, err) < 0 ||
+	    store_list(&store, &names, err) < 0)
+		return -1;
+	option_values(args, "--label", &labels);
+	array_each(heading, headings)
+		strings_add(&cells, *heading);
+	vec_each(name, &names) {
+		scoped(jail_close) struct jail jail = NO_JAIL;
+
+		/* It may have gone since it was listed. */
+		if (jail_find(&store, *name, &jail, err) < 0 ||
+		    (jail_load(&jail, err) < 0 && !jail_exists(&jail)))
+			continue;
+		if (!has_labels(&jail, &labels))
+			continue;
+		add_row(&cells, &jail);
+		json_array_append_new(json, jail_json(&jail));
+	}
+	if (option_value(args, "--json"))
+		print_json(take(json));
+	else if (json_array_size(json))
+		print_table(&cells, ARRAY_LEN(headings));
+	else
+		hint("no jails. Make one with: stockade run --name NAME -- COMMAND");
+	return 0;
+}
+
+const struct subcommand ls_command = {
+	.name = "ls",
+	.usage = "[OPTIONS]",
+	.summary = "list jails",
+	.details = "Lists the jails in the state folder.",
+	.options =
+		(const struct option[]){
+			{ "--label", "KEY[=VALUE]", "only those with this label" },
+			OPTION_JSON,
+			{ 0 },
+		},
+	.run = ls,
+};

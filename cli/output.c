@@ -1,0 +1,106 @@
+#include "cli/output.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+#include <sys/param.h>
+#include <time.h>
+
+#include "base/fd.h"
+#include "base/process.h"
+#include "base/text.h"
+
+void say_text(const char *text)
+{
+	scoped(buf_free) struct buf line = { 0 };
+
+	fflush(stdout);
+	buf_add_text(&line, "stockade: ");
+	add_printable(&line, text);
+	buf_add_char(&line, '\n');
+	write_all(STDERR_FILENO, line.data, line.length);
+}
+
+static void say_formatted(const char *format, va_list args)
+{
+	char *text;
+
+	if (vasprintf(&text, format, args) < 0)
+		return say_text(format);
+	say_text(text);
+	free(text);
+}
+
+void say(const char *format, ...)
+{
+	va_list args;
+
+	va_start(args, format);
+	say_formatted(format, args);
+	va_end(args);
+}
+
+void hint(const char *format, ...)
+{
+	va_list args;
+
+	va_start(args, format);
+	if (isatty(STDERR_FILENO))
+		say_formatted(format, args);
+	va_end(args);
+}
+
+void print_json(json_t *value)
+{
+	json_dumpf(value, stdout, JSON_INDENT(2) | JSON_ENSURE_ASCII | JSON_REAL_PRECISION(9));
+	putchar('\n');
+	json_decref(value);
+}
+
+static size_t add_cell(struct buf *line, const char *cell)
+{
+	size_t start = line->length, width = 0;
+
+	add_printable(line, cell);
+	for (const char *at = buf_text(line) + start; *at; width++)
+		utf8_next(&at);
+	return width;
+}
+
+void print_table(const strings *cells, size_t columns)
+{
+	autofree size_t *widths = xcalloc(columns, sizeof *widths);
+	scoped(buf_free) struct buf line = { 0 };
+
+	for (size_t i = 0; i < cells->count; i++) {
+		size_t width = add_cell(&line, cells->at[i]);
+
+		widths[i % columns] = MAX(widths[i % columns], width);
+		buf_resize(&line, 0);
+	}
+	for (size_t i = 0; i < cells->count; i++) {
+		size_t width = add_cell(&line, cells->at[i]);
+
+		buf_printf(&line, "%*s", (int)(widths[i % columns] - width + 2), "");
+		if (i % columns < columns - 1)
+			continue;
+		while (line.length && line.data[line.length - 1] == ' ')
+			buf_resize(&line, line.length - 1);
+		puts(line.data);
+		buf_resize(&line, 0);
+	}
+}
+
+char *format_time(uint64_t realtime_ns)
+{
+	time_t seconds = (time_t)(realtime_ns / NS_PER_SECOND);
+	struct tm parts;
+	char text[32];
+
+	strftime(text, sizeof text, "%FT%TZ", gmtime_r(&seconds, &parts));
+	return xstrdup(text);
+}
+
+char *count_of(size_t count, const char *noun)
+{
+	return xformat("%zu %s%s", count, noun, count == 1 ? "" : "s");
+}

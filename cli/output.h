@@ -1,0 +1,24 @@
+/* All that the command line prints. Text from outside passes through here, and is made printable.
+ */
+#pragma once
+
+#include <jansson.h>
+#include <stdint.h>
+
+#include "base/buf.h"
+
+/* "stockade: ..." on stderr. */
+void say(const char *format, ...) PRINTF(1, 2);
+void say_text(const char *text);
+/* The same, but only to a terminal. */
+void hint(const char *format, ...) PRINTF(1, 2);
+
+/* Takes the value. */
+void print_json(json_t *value);
+/* Prints the cells, row after row, in aligned columns. */
+void print_table(const strings *cells, size_t columns);
+
+/* RFC 3339, in UTC. */
+char *format_time(uint64_t realtime_ns);
+/* "1 file", "2 files". */
+char *count_of(size_t count, const char *noun);

@@ -1,0 +1,76 @@
+#include "cli/terminal.h"
+
+#include <sys/stat.h>
+#include <unistd.h>
+
+static bool is_pipe(int fd)
+{
+	struct stat st;
+
+	return fstat(fd, &st) == 0 && (S_ISFIFO(st.st_mode) || S_ISSOCK(st.st_mode));
+}
+
+static bool is_same_file(int a, int b)
+{
+	struct stat first, second;
+
+	return fstat(a, &first) == 0 && fstat(b, &second) == 0 && first.st_dev == second.st_dev &&
+	       first.st_ino == second.st_ino;
+}
+
+void terminal_plan(struct terminal *terminal, struct stdio_plan *plan)
+{
+	*terminal = (struct terminal){ .fd = -1, .output = STDIN_FILENO };
+	for (int fd = STDERR_FILENO; fd >= STDIN_FILENO; fd--) {
+		plan->on_terminal[fd] = tcgetattr(fd, &plan->modes) == 0;
+		terminal->fd = plan->on_terminal[fd] ? fd : terminal->fd;
+		terminal->output =
+			plan->on_terminal[fd] && fd != STDIN_FILENO ? fd : terminal->output;
+	}
+	plan->one_output = is_same_file(STDOUT_FILENO, STDERR_FILENO);
+	if (terminal->fd < 0)
+		return;
+	/* Output to a second terminal stays apart from the first's. */
+	if (plan->on_terminal[STDOUT_FILENO] && !plan->one_output)
+		plan->on_terminal[STDERR_FILENO] = false;
+	ioctl(terminal->fd, TIOCGWINSZ, &plan->size);
+	/* In a pipeline another program, such as a pager, shares the terminal, so it stays as it
+	 * is. It then does the echoing and the line ends, and the jail's must not do them again. */
+	terminal->wants_raw = plan->on_terminal[STDIN_FILENO] && !is_pipe(STDOUT_FILENO);
+	if (!terminal->wants_raw) {
+		plan->modes.c_oflag &= ~(tcflag_t)OPOST;
+		plan->modes.c_lflag &= ~(tcflag_t)(ECHO | ECHONL);
+	}
+}
+
+bool terminal_claim(struct terminal *terminal)
+{
+	pid_t foreground = tcgetpgrp(STDIN_FILENO);
+	struct termios raw;
+
+	/* A terminal that does not control us has no background. */
+	if (foreground > 0 && foreground != getpgrp())
+		return terminal->is_raw = false;
+	if (!terminal->wants_raw || tcgetattr(STDIN_FILENO, &raw) < 0)
+		return true;
+	if (!terminal->is_raw)
+		terminal->saved = raw;
+	cfmakeraw(&raw);
+	terminal->is_raw = tcsetattr(STDIN_FILENO, TCSADRAIN, &raw) == 0;
+	return true;
+}
+
+void terminal_restore(struct terminal *terminal)
+{
+	if (terminal->is_raw)
+		tcsetattr(STDIN_FILENO, TCSADRAIN, &terminal->saved);
+	terminal->is_raw = false;
+}
+
+void terminal_pass_size(const struct terminal *terminal, int pseudo_terminal)
+{
+	struct winsize size;
+
+	if (ioctl(terminal->fd, TIOCGWINSZ, &size) == 0)
+		ioctl(pseudo_terminal, TIOCSWINSZ, &size);
+}

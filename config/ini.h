@@ -1,0 +1,20 @@
+/* Reads INI text into a spec, as people save it, and refuses whatever could be misread. */
+#pragma once
+
+#include "config/spec.h"
+
+#define INI_LINE_MAX 4096
+#define INI_FILE_MAX (4 << 20)
+
+struct ini_source {
+	const char *name; /* for origins and errors */
+	const char *base; /* the directory that relative paths start from */
+	const char *text;
+	size_t length;
+	bool is_preset; /* then it holds rules alone, and each has a priority */
+};
+
+int ini_load(struct spec *spec, const struct ini_source *source, struct error *err);
+
+/* Appends a value, in quotes if it would not load again without them. */
+void ini_add_value(struct buf *out, const char *value);

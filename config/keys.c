@@ -1,0 +1,97 @@
+#include "config/keys.h"
+
+#include <ctype.h>
+
+#include "config/values.h"
+
+#define PATH_KEY(field)                                                                            \
+	.variant = offsetof(struct spec, field), .expand = expand_path, .set = set_text
+#define RULE_KEY(level)                                                                            \
+	.argument = "PATTERN", .is_list = true, .form = FORM_NAME, .variant = (level),             \
+	.set = add_rule, .narrows = rule_narrows
+#define MOUNT_KEY(kind)                                                                            \
+	.argument = "PATH[:DEST]", .is_list = true, .form = FORM_NAME, .variant = (kind),          \
+	.expand = expand_mount, .set = add_mount
+#define LIMIT_KEY(limit)                                                                           \
+	.fallback = "none", .variant = (limit), .set = set_limit, .narrows = limit_narrows
+
+/* clang-format off */
+const struct key keys[] = {
+	{ "jail", "codebase", "-C", "DIR", "the codebase (default: the current directory)",
+	  PATH_KEY(codebase), .narrows = is_first },
+	{ "jail", "rootfs", "--rootfs", "DIR", "a root file system in place of the host's",
+	  PATH_KEY(rootfs) },
+	{ "jail", "user", "--user", "UID[:GID]", "for root: run the commands as this user",
+	  .set = set_user },
+	{ "jail", "workdir", "-w", "DIR", "where commands start, from /workspace",
+	  .fallback = "/workspace", .variant = offsetof(struct spec, workdir),
+	  .expand = expand_workdir, .set = set_text, .narrows = is_harmless },
+	{ "jail", "label", "--label", "KEY=VALUE", "a label to select the jail by",
+	  .is_list = true, .form = FORM_PAIR, .set = add_label, .narrows = is_harmless },
+	{ "jail", "state", PATH_KEY(state) },
+
+	{ "home", "copy", "--copy-in", "PATH", "copy a file or folder into the jail's home",
+	  .is_list = true, .form = FORM_NAME, .expand = expand_path, .set = add_copy },
+	{ "home", "git-identity", "--git-identity", NULL, "give the jail your git name and email",
+	  .fallback = "no", .set = set_git_identity },
+
+	{ "env", "set", "-e", "KEY[=VALUE]", "set a variable, or pass yours on",
+	  .is_list = true, .form = FORM_PAIR, .set = add_variable, .narrows = variable_is_new },
+	{ "env", "pass", .is_list = true, .set = add_passed_variables },
+
+	{ "paths", "preset", "--preset", "NAME", "the rules to start from (default: default)",
+	  .fallback = "default", .set = set_preset },
+	{ "paths", "none", "--none", .help = "hide these paths", RULE_KEY(LEVEL_NONE) },
+	{ "paths", "view", "--view", .help = "list them, but refuse reads", RULE_KEY(LEVEL_VIEW) },
+	{ "paths", "read", "--read", .help = "allow reads", RULE_KEY(LEVEL_READ) },
+	{ "paths", "write", "--write", .help = "allow reads and changes", RULE_KEY(LEVEL_WRITE) },
+	{ "paths", "secret", "--secret", .help = "hide the codebase's own; !PATTERN is an exception",
+	  RULE_KEY(SECRET_VARIANT) },
+
+	{ "mounts", "ro", "--mount-ro", .help = "show a host path, read-only",
+	  MOUNT_KEY(MOUNT_READ_ONLY) },
+	{ "mounts", "rw", "--mount-rw", .help = "show a host path; writes reach the host",
+	  MOUNT_KEY(MOUNT_WRITABLE) },
+	{ "mounts", "overlay", "--mount-overlay", .help = "show a host folder; writes stay in the jail",
+	  MOUNT_KEY(MOUNT_OVERLAY) },
+
+	{ "net", "mode", "--net", "none|host", "loopback alone (default), or the host's network",
+	  .fallback = "none", .set = set_network, .narrows = network_narrows },
+
+	{ "limits", "memory", "--memory", "SIZE", "memory and swap together, such as 512M",
+	  LIMIT_KEY(LIMIT_MEMORY) },
+	{ "limits", "cpus", "--cpus", "N", "processors' worth of time, such as 1.5",
+	  LIMIT_KEY(LIMIT_CPUS) },
+	{ "limits", "cpu-weight", "--cpu-weight", "N", "share of a busy machine; 100 is ordinary",
+	  LIMIT_KEY(LIMIT_CPU_WEIGHT) },
+	{ "limits", "pids", "--pids", "N", "processes and threads", LIMIT_KEY(LIMIT_PIDS) },
+	{ "limits", "disk", "--disk", "SIZE", "all that the jail writes, such as 2G",
+	  LIMIT_KEY(LIMIT_DISK) },
+	{ "limits", "timeout", "--timeout", "TIME", "for each command, such as 30s",
+	  LIMIT_KEY(LIMIT_TIMEOUT) },
+	{ "limits", "enforce", "--enforce", "auto|strict", "strict: no start without cgroup v2 limits",
+	  .fallback = "auto", .set = set_enforce, .narrows = enforce_narrows },
+	{ "limits", "cgroup", .variant = offsetof(struct spec, cgroup), .expand = expand_cgroup,
+	  .set = set_text },
+
+	{ "seccomp", "allow", .is_list = true, .variant = true, .set = add_calls },
+	{ "seccomp", "deny", .is_list = true, .variant = false, .set = add_calls },
+	{ 0 },
+};
+/* clang-format on */
+
+static bool same_word(const char *given, const char *word)
+{
+	for (; *given && *word; given++, word++)
+		if ((*given == '_' ? '-' : tolower((unsigned char)*given)) != *word)
+			return false;
+	return *given == *word;
+}
+
+const struct key *key_find(const char *section, const char *name)
+{
+	for (const struct key *key = keys; key->name; key++)
+		if (same_word(name, key->name) && same_word(section, key->section))
+			return key;
+	return NULL;
+}

@@ -1,0 +1,31 @@
+/* The one table of what can be configured. INI files, flags, help and `config` all read it. */
+#pragma once
+
+#include "config/spec.h"
+
+struct key {
+	const char *section, *name;
+	const char *flag;     /* NULL if only a file can set it */
+	const char *argument; /* for help. NULL if the flag takes none, and means "yes" */
+	const char *help;
+	const char *fallback; /* the default, as it would be written */
+	bool is_list;
+	enum {
+		FORM_TEXT,
+		FORM_NAME,
+		FORM_PAIR
+	} form;	     /* NAME: a path or pattern. PAIR: KEY=VALUE */
+	int variant; /* tells apart the keys that share their functions */
+
+	/* Makes a value independent of where it was written. Optional. */
+	char *(*expand)(const char *value, const char *base, struct error *err);
+	int (*set)(struct spec *spec, const struct setting *setting, struct error *err);
+	/* Whether the setting certainly gives the jail nothing new. Without it, none does. */
+	bool (*narrows)(const struct spec *spec, const struct setting *setting);
+};
+
+/* Grouped by section, and ended by a zeroed entry. */
+extern const struct key keys[];
+
+/* Letter case does not matter, nor does `_` for `-`. */
+const struct key *key_find(const char *section, const char *name);

@@ -1,0 +1,26 @@
+/* The limits that a jail can have, and their ranges. */
+#pragma once
+
+#include <stdint.h>
+
+#include "base/error.h"
+
+#define CPU_WEIGHT_ORDINARY 100
+
+enum limit {
+	LIMIT_MEMORY,	  /* bytes, swap included */
+	LIMIT_CPUS,	  /* microseconds in each CPU_PERIOD_US */
+	LIMIT_CPU_WEIGHT, /* as in cpu.weight */
+	LIMIT_PIDS,	  /* processes and threads */
+	LIMIT_DISK,	  /* bytes */
+	LIMIT_TIMEOUT,	  /* nanoseconds */
+	LIMIT_COUNT,
+};
+
+struct limits {
+	uint64_t of[LIMIT_COUNT]; /* 0 for no limit */
+};
+
+const char *limit_name(enum limit limit);
+int limit_parse(enum limit limit, const char *text, uint64_t *out, struct error *err);
+char *limit_format(enum limit limit, uint64_t value);

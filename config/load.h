@@ -1,0 +1,20 @@
+/* Gathers a spec from its sources. Later ones win: /etc/stockade/stockade.ini, the user's
+ * stockade.ini, each named file, flags. */
+#pragma once
+
+#include "config/spec.h"
+
+struct flag {
+	const struct key *key;
+	const char *value;
+};
+
+struct sources {
+	VEC(const char *) files;
+	const char *only_file; /* the one file to load; flags may then only narrow it */
+	VEC(struct flag) flags;
+};
+
+/* A spec that loads has `state` set, and `codebase` too if a source names one. */
+int spec_load(const struct sources *sources, struct spec *out, struct error *err);
+void sources_free(struct sources *sources);

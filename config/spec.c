@@ -1,0 +1,101 @@
+#include "config/spec.h"
+
+#include "base/text.h"
+#include "config/keys.h"
+
+static bool changes_nothing(const struct spec *spec, const struct setting *setting)
+{
+	const struct key *key = setting->key;
+	const struct setting *current = spec_setting(spec, key);
+
+	if (!key->is_list)
+		return streq(setting->value, current ? current->value : key->fallback ?: "");
+	return false;
+}
+
+static int check_narrows(const struct spec *spec, const struct setting *setting, struct error *err)
+{
+	if (changes_nothing(spec, setting) ||
+	    (setting->key->narrows && setting->key->narrows(spec, setting)))
+		return 0;
+	return fail(err, "\"%s\" could widen the --only-config file. Change the file instead",
+		    setting->value);
+}
+
+static int apply(struct spec *spec, const struct assignment *given, struct error *err)
+{
+	const struct key *key = given->key;
+	struct setting setting = { .key = key, .rank = given->rank };
+
+	if (spec->settings.count == SPEC_SETTINGS_MAX)
+		return fail(err, "there are more than %d settings", SPEC_SETTINGS_MAX);
+	if (!*given->value)
+		return fail(err, "the value is empty. Give one, or leave the setting out");
+	setting.value =
+		key->expand ? key->expand(given->value, given->base, err) : xstrdup(given->value);
+	if (!setting.value)
+		return -1;
+	setting.origin = xstrdup(given->origin);
+	if ((given->must_narrow && check_narrows(spec, &setting, err) < 0) ||
+	    key->set(spec, &setting, err) < 0) {
+		free(setting.value);
+		free(setting.origin);
+		return -1;
+	}
+	vec_push(&spec->settings, setting);
+	return 0;
+}
+
+int spec_assign(struct spec *spec, const struct assignment *assignment, struct error *err)
+{
+	if (apply(spec, assignment, err) == 0)
+		return 0;
+	if (*assignment->origin != '-')
+		error_prefix(err, "%s", assignment->key->name);
+	return fail_in(err, "%s", assignment->origin);
+}
+
+void spec_free(struct spec *spec)
+{
+	vec_each(setting, &spec->settings) {
+		free(setting->value);
+		free(setting->origin);
+	}
+	vec_each(rule, &spec->rules)
+		pattern_free(&rule->pattern);
+	vec_each(mount, &spec->mounts) {
+		free(mount->source);
+		free(mount->destination);
+	}
+	vec_free(&spec->settings);
+	vec_free(&spec->copies);
+	vec_free(&spec->rules);
+	vec_free(&spec->mounts);
+	vec_free(&spec->allowed_calls);
+	vec_free(&spec->denied_calls);
+	strings_free(&spec->labels);
+	strings_free(&spec->env);
+	*spec = (struct spec){ 0 };
+}
+
+const struct setting *spec_setting(const struct spec *spec, const struct key *key)
+{
+	for (size_t i = spec->settings.count; i--;)
+		if (spec->settings.at[i].key == key)
+			return &spec->settings.at[i];
+	return NULL;
+}
+
+const char *spec_origin(const struct spec *spec, const char *section, const char *name)
+{
+	const struct setting *setting = spec_setting(spec, key_find(section, name));
+
+	return setting ? setting->origin : "default";
+}
+
+const char *level_name(enum level level)
+{
+	static const char *const names[] = { "none", "view", "read", "write" };
+
+	return names[level];
+}

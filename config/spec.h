@@ -1,0 +1,98 @@
+/* What a jail is to be. A spec is a list of settings, each with its origin, and the typed view that
+ * they add up to. It is filled once, by config/load.c or from a jail's record, and then only read.
+ */
+#pragma once
+
+#include "base/dir.h"
+#include "base/pattern.h"
+#include "config/limits.h"
+
+#define SPEC_RULES_MAX 10000
+#define SPEC_SETTINGS_MAX 20000
+#define SPEC_MOUNTS_MAX 256
+
+/* Strictest first. */
+enum level {
+	LEVEL_NONE,
+	LEVEL_VIEW,
+	LEVEL_READ,
+	LEVEL_WRITE
+};
+
+struct rank {
+	bool from_preset;
+	bool has_priority;
+	int priority;
+};
+
+struct rule {
+	enum {
+		RULE_LEVEL,
+		RULE_SECRET,
+		RULE_NOT_SECRET
+	} kind;
+	enum level level;
+	struct pattern pattern;
+	struct rank rank;
+	const char *key, *text, *origin; /* as it was written */
+};
+
+enum mount_kind {
+	MOUNT_READ_ONLY,
+	MOUNT_WRITABLE,
+	MOUNT_OVERLAY
+};
+
+struct mount_spec {
+	enum mount_kind kind;
+	char *source, *destination;
+	const char *origin;
+};
+
+struct setting {
+	const struct key *key;
+	char *value;  /* with its paths made absolute */
+	char *origin; /* FILE:LINE, a flag, or a preset */
+	struct rank rank;
+};
+
+typedef VEC(int) call_numbers;
+
+struct spec {
+	VEC(struct setting) settings;
+
+	const char *state, *codebase, *rootfs, *workdir, *preset, *cgroup; /* NULL if not set */
+	const char *codebase_known_as; /* for a stored jail: the path that first named it */
+	bool has_user;
+	struct owner user;
+	strings labels;		    /* KEY=VALUE, one for each key */
+	VEC(struct setting) copies; /* for the home. They borrow their text */
+	bool git_identity;
+	strings env;		/* KEY=VALUE to set and KEY to pass, one for each key */
+	VEC(struct rule) rules; /* the preset's come first */
+	VEC(struct mount_spec) mounts;
+	bool host_network;
+	struct limits limits;
+	bool strict;
+	call_numbers allowed_calls, denied_calls;
+};
+
+/* One value, as it was given. */
+struct assignment {
+	const struct key *key;
+	const char *value;
+	const char *origin;
+	const char *base; /* the directory that relative paths start from */
+	struct rank rank;
+	bool must_narrow; /* refuse it if it would give the jail more than it has */
+};
+
+int spec_assign(struct spec *spec, const struct assignment *assignment, struct error *err);
+void spec_free(struct spec *spec);
+
+/* The setting in force for a key that has one value, or NULL. */
+const struct setting *spec_setting(const struct spec *spec, const struct key *key);
+/* Where such a key got its value, for errors. */
+const char *spec_origin(const struct spec *spec, const char *section, const char *name);
+
+const char *level_name(enum level level);

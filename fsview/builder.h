@@ -1,0 +1,40 @@
+/* A jail's root while it is being put together. For root.c, system.c and overlay.c alone. */
+#pragma once
+
+#include "fsview/mounts.h"
+#include "fsview/view.h"
+
+struct builder {
+	const struct view *view;
+	int jail_dir;  /* holds upper/ and work/ */
+	int stage;     /* a tmpfs outside the root, for the mask and the like */
+	int root;      /* a tmpfs, writable until the end */
+	int workspace; /* the overlay, on the stage */
+	VEC(int) unfolded;
+	struct error *err;
+};
+
+/* Opens `path` in the root, making it and its parents if need be. */
+int builder_place(struct builder *builder, const char *path, bool directory);
+/* Attaches a tree at `path` in the root. Takes the tree, which may be -1 with errno set. */
+int builder_attach(struct builder *builder, int tree, const char *path);
+/* The same for a tree of the host's `source`. The codebase and the state in it are covered. */
+int builder_expose(struct builder *builder, int tree, const char *source, const char *path);
+/* Covers them in what already shows `source` at `path`. */
+int builder_cover(struct builder *builder, const char *source, const char *path);
+/* Shows each entry of `from` in `to`, read-only, unless `to` has one of that name. By errno. */
+int builder_mirror(int from, int to);
+/* Makes a link, unless something is at `path` already. */
+int builder_link(struct builder *builder, const char *path, const char *target);
+/* The tree that the jail sees as its workspace. */
+int builder_clone_workspace(const struct builder *builder);
+
+/* system.c: the host's programs or a rootfs, /etc, /dev and /proc. */
+int build_system(struct builder *builder);
+int build_devices(struct builder *builder);
+int build_proc(struct builder *builder);
+
+/* overlay.c: a tree of `source` under the layers `above`, which may be NULL, and the jail's `part`,
+ * which may be too. `idmapped` stands in for the source unless it is -1. */
+int overlay_new(struct builder *builder, const char *source, int idmapped, const char *above,
+		const char *part);

@@ -1,0 +1,16 @@
+/* Walks a codebase to plan its mask. */
+#pragma once
+
+#include "fsview/mask.h"
+#include "fsview/rules.h"
+
+struct scan {
+	struct mask_node mask;
+	char *foreign; /* a writable directory whose owner or group the jail cannot map, or NULL */
+};
+
+/* Adds to `rules` the aliases that the codebase's links call for. `path` is its real path.
+ * Call it inside the jail's user namespace: what the overlay can reach, the scan must see. */
+int scan_codebase(int codebase, const char *path, struct rules *rules, struct scan *out,
+		  struct error *err);
+void scan_free(struct scan *scan);

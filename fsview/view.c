@@ -1,0 +1,333 @@
+#include "fsview/view.h"
+
+#include "base/fd.h"
+#include "base/host.h"
+#include "base/path.h"
+#include "base/text.h"
+#include "fsview/git.h"
+#include "fsview/mounts.h"
+
+char *codebase_resolve(const char *codebase, const char *path)
+{
+	autofree char *start = path_join(codebase, path), *link = read_link(AT_FDCWD, start);
+	autofree char *real = NULL;
+	const char *inside = link ? path_under(WORKSPACE, link) : NULL;
+
+	if (inside && !path_under(codebase, link))
+		str_replace(&start, path_join(codebase, inside));
+	real = path_resolve(start);
+	inside = real ? path_under(codebase, real) : NULL;
+	return inside ? xstrdup(inside) : NULL;
+}
+
+static char *real_directory(const char *path, const char *origin, const char *what,
+			    struct error *err)
+{
+	autofree char *inside = path_join(path, ".");
+	char *real = realpath(inside, NULL);
+
+	if (!real) {
+		error_set(err, errno, "%s: cannot use %s as %s", origin, path, what);
+		error_append(err, "Name a folder that exists");
+	}
+	return real;
+}
+
+/* Without a name for it, these are more likely a slip than a codebase. */
+static char *current_directory(struct error *err)
+{
+	autofree char *cwd = getcwd(NULL, 0), *home = home_directory();
+	autofree char *real_home = home ? realpath(home, NULL) : NULL;
+
+	if (!cwd)
+		error_set(err, errno, "cannot find the current directory");
+	else if (streq(cwd, "/") || (real_home && streq(cwd, real_home)))
+		error_set(err, 0,
+			  "the current directory is %s. Change to a project, or name it outright "
+			  "with -C %s",
+			  streq(cwd, "/") ? "the root" : "your home", cwd);
+	else
+		return take(cwd);
+	return NULL;
+}
+
+/* The path by which the user knows the codebase is the one in their virtualenvs. */
+static void add_logical_path(struct view *view, const char *path)
+{
+	autofree char *real = path && *path == '/' ? realpath(path, NULL) : NULL;
+
+	if (real && streq(real, view->codebase) && !streq(path, real))
+		strings_take(&view->codebase_paths, path_clean("/", path));
+}
+
+static int find_codebase(struct view *view, struct error *err)
+{
+	const struct spec *spec = view->spec;
+
+	if (spec->codebase)
+		view->codebase = real_directory(
+			spec->codebase, spec_origin(spec, "jail", "codebase"), "the codebase", err);
+	else
+		view->codebase = current_directory(err);
+	if (!view->codebase)
+		return -1;
+	view->codebase_fd = open(view->codebase, O_PATH | O_DIRECTORY | O_CLOEXEC);
+	if (view->codebase_fd < 0)
+		return fail_errno(err, "open the codebase %s", view->codebase);
+	strings_add(&view->codebase_paths, view->codebase);
+	add_logical_path(view, spec->codebase_known_as ?: spec->codebase ?: getenv("PWD"));
+	return 0;
+}
+
+/* Rules start at the codebase's root. One that spells out the way there would match nothing. */
+static int check_rule_roots(const struct view *view, struct error *err)
+{
+	vec_each(rule, &view->spec->rules) {
+		const char *text = rule->text + (*rule->text == '!');
+		const char *rest = path_under(WORKSPACE, text);
+		autofree char *first = NULL;
+
+		vec_each(path, &view->codebase_paths)
+			rest = streq(*path, "/") ? rest : path_under(*path, text) ?: rest;
+		if (!rest || rule->rank.from_preset)
+			continue;
+		first = xstrndup(text + 1, strcspn(text + 1, "/"));
+		if (faccessat(view->codebase_fd, first, F_OK, AT_SYMLINK_NOFOLLOW) < 0)
+			return fail(err,
+				    "%s: \"%s\" would match nothing, as / is the codebase's root. "
+				    "Write /%s",
+				    rule->origin, text, rest);
+	}
+	return 0;
+}
+
+static int find_state(struct view *view, struct error *err)
+{
+	char *state = path_resolve(view->spec->state);
+	const char *inside;
+
+	if (!state)
+		return fail(err, "the state folder %s is a loop of links", view->spec->state);
+	strings_take(&view->state_paths, state);
+	if (path_under(state, view->codebase))
+		return fail(err,
+			    "the codebase %s is in the state folder %s. Set STOCKADE_HOME to a "
+			    "folder of its own",
+			    view->codebase, state);
+	if ((inside = path_under(view->codebase, state)))
+		rules_add_alias(&view->rules, &(struct alias){ &built_in_secret, (char *)inside, 0,
+							       true, "Stockade's state folder" });
+	return 0;
+}
+
+/* A bind mount on the host can show either folder inside something that the user mounts. */
+static void find_other_paths(struct view *view)
+{
+	scoped(host_mounts_free) host_mounts mounts = { 0 };
+
+	host_mounts_read(&mounts);
+	other_paths_to(&mounts, view->codebase, &view->codebase_paths);
+	other_paths_to(&mounts, view->state_paths.at[0], &view->state_paths);
+}
+
+static struct attachment *attach(struct view *view, enum attachment_kind kind, const char *source,
+				 const char *destination, const char *part)
+{
+	struct attachment attachment = { kind, source ? xstrdup(source) : NULL,
+					 xstrdup(destination), part ? xstrdup(part) : NULL, -1 };
+	size_t at = view->attachments.count;
+
+	vec_push(&view->attachments, attachment);
+	for (; at && strlen(view->attachments.at[at - 1].destination) > strlen(destination); at--)
+		view->attachments.at[at] = view->attachments.at[at - 1];
+	view->attachments.at[at] = attachment;
+	return &view->attachments.at[at];
+}
+
+/* The codebase's host path is a link to the workspace, and is made after the mounts. */
+static char *destination_of(const struct view *view, const struct mount_spec *mount)
+{
+	vec_each(path, &view->codebase_paths) {
+		const char *inside = path_under(*path, mount->destination);
+
+		if (inside && *inside && !path_under(*path, view->identity.home))
+			return path_join(WORKSPACE, inside);
+	}
+	return xstrdup(mount->destination);
+}
+
+static int attach_mount(struct view *view, const struct mount_spec *mount, struct error *err)
+{
+	static const enum attachment_kind kinds[] = { [MOUNT_READ_ONLY] = ATTACH_READ_ONLY,
+						      [MOUNT_WRITABLE] = ATTACH_WRITABLE,
+						      [MOUNT_OVERLAY] = ATTACH_OVERLAY };
+	autofree char *source = realpath(mount->source, NULL);
+	autofree char *destination = destination_of(view, mount);
+	autofree char *part = xformat("mount-%td", mount - view->spec->mounts.at);
+	struct stat st;
+
+	if (!source || stat(source, &st) < 0) {
+		error_set(err, errno, "%s: cannot mount %s", mount->origin, mount->source);
+		return fail_cure(err, "Give a path that exists, as PATH or PATH:/DEST");
+	}
+	if (mount->kind == MOUNT_OVERLAY && !S_ISDIR(st.st_mode))
+		return fail(err,
+			    "%s: %s is not a folder. For one file, use --copy-in or --mount-ro",
+			    mount->origin, mount->source);
+	if (mount->kind == MOUNT_READ_ONLY && (S_ISCHR(st.st_mode) || S_ISBLK(st.st_mode)))
+		strings_take(
+			&view->notices,
+			xformat("%s is a device, so a read-only mount does not stop writes to it",
+				source));
+	attach(view, kinds[mount->kind], source, destination,
+	       mount->kind == MOUNT_OVERLAY ? part : NULL);
+	return 0;
+}
+
+/* Commands have no capabilities, so root's could not change another user's files, nor theirs
+ * root's. Root can mend that with a mount on which the owner and the jail's user change places. */
+static int mount_as_own(struct view *view, const char *path)
+{
+	struct owner user = view->identity.owner;
+	struct stat st;
+	int mount;
+
+	if (geteuid() != 0 || stat(path, &st) < 0 || st.st_uid == user.uid)
+		return -1;
+	mount = mount_idmapped(path, (struct owner){ st.st_uid, st.st_gid }, user);
+	if (mount < 0 && view->rules.write_mode != WRITE_NONE)
+		strings_take(
+			&view->notices,
+			xformat("%s belongs to uid %u and cannot be idmapped here, so commands may "
+				"be unable to change it. Run them as its owner with --user %u:%u",
+				path, st.st_uid, st.st_uid, st.st_gid));
+	return mount;
+}
+
+int view_open(struct view *view, const struct spec *spec, struct error *err)
+{
+	*view = (struct view){ .spec = spec, .codebase_fd = -1, .codebase_idmapped = -1 };
+	rules_init(&view->rules, spec);
+	if (identity_find(spec, &view->identity, err) < 0 || find_codebase(view, err) < 0 ||
+	    check_rule_roots(view, err) < 0 || find_state(view, err) < 0)
+		return -1;
+	if (spec->rootfs &&
+	    !(view->rootfs = real_directory(spec->rootfs, spec_origin(spec, "jail", "rootfs"),
+					    "the root file system", err)))
+		return -1;
+	if (spec->mounts.count || spec->rootfs)
+		find_other_paths(view);
+	attach(view, ATTACH_PRIVATE, NULL, "/tmp", PART_TMP);
+	attach(view, ATTACH_PRIVATE, NULL, view->identity.home, PART_HOME);
+	attach(view, ATTACH_WORKSPACE, NULL, WORKSPACE, PART_WORKSPACE);
+	vec_each(mount, &spec->mounts)
+		if (attach_mount(view, mount, err) < 0)
+			return -1;
+	return 0;
+}
+
+int view_check_exposure(const struct view *view, const char *source, struct error *err)
+{
+	scoped(strings_free) strings hidden = { 0 };
+
+	vec_each(state, &view->state_paths)
+		if (path_under(*state, source))
+			return fail(err, "%s is in the state folder, which no jail may see",
+				    source);
+	vec_each(codebase, &view->codebase_paths) {
+		const char *inside = path_under(*codebase, source);
+		const struct mask_node *node = inside ? mask_find(&view->scan.mask, inside) : NULL;
+
+		if (node)
+			mask_list_hidden(node, inside, &hidden);
+	}
+	if (hidden.count)
+		return fail(err,
+			    "%s is part of the codebase, and would show the hidden path %s. Name "
+			    "something else, or change the rules",
+			    source, hidden.at[0]);
+	return 0;
+}
+
+/* The jail's git folder follows the level of the pointer file that leads to it. */
+static void attach_git_folder(struct view *view)
+{
+	scoped(git_place_free) struct git_place git = { 0 };
+	struct verdict pointer = rules_judge(&view->rules, ".git");
+
+	if (is_hidden(pointer) || !git_find(view->codebase, view->codebase_fd, &git))
+		return;
+	view->git_dir = take(git.dir);
+	if (!git.common_dir)
+		return;
+	if (pointer.level == LEVEL_WRITE)
+		attach(view, ATTACH_OVERLAY, git.common_dir, git.common_dir_in_jail, PART_GIT)
+			->idmapped = mount_as_own(view, git.common_dir);
+	else
+		attach(view, ATTACH_READ_ONLY, git.common_dir, git.common_dir_in_jail, NULL);
+}
+
+static int check_attachment(struct view *view, const struct attachment *attachment,
+			    struct error *err)
+{
+	const char *inside = path_under(WORKSPACE, attachment->destination);
+	struct stat st;
+
+	if (!attachment->source)
+		return 0;
+	/* The codebase itself is no exposure: the workspace takes its place. */
+	if (!strings_have(&view->codebase_paths, attachment->source) &&
+	    view_check_exposure(view, attachment->source, err) < 0)
+		return -1;
+	/* A mount point in the mask is no change to the workspace, and needs no write access. */
+	if (inside && stat(attachment->source, &st) == 0)
+		mask_add_missing(&view->scan.mask, view->codebase_fd, inside,
+				 S_ISDIR(st.st_mode) ? MASK_DIRECTORY : MASK_STAND_IN);
+	return 0;
+}
+
+int view_scan(struct view *view, struct error *err)
+{
+	view->codebase_idmapped = mount_as_own(view, view->codebase);
+	if (scan_codebase(view->codebase_idmapped < 0 ? view->codebase_fd : view->codebase_idmapped,
+			  view->codebase, &view->rules, &view->scan, err) < 0)
+		return -1;
+	if (view->scan.foreign)
+		strings_take(&view->notices,
+			     xformat("%s has another owner or group than yours, so changes in it "
+				     "will fail "
+				     "with \"Value too large\". Give it yours, with chown or chgrp",
+				     view->scan.foreign));
+	attach_git_folder(view);
+	if (view->rootfs && view_check_exposure(view, view->rootfs, err) < 0)
+		return -1;
+	vec_each(attachment, &view->attachments)
+		if (check_attachment(view, attachment, err) < 0)
+			return -1;
+	return 0;
+}
+
+void view_free(struct view *view)
+{
+	if (!view->spec)
+		return;
+	vec_each(attachment, &view->attachments) {
+		free(attachment->source);
+		free(attachment->destination);
+		free(attachment->part);
+		close_fd(&attachment->idmapped);
+	}
+	vec_free(&view->attachments);
+	identity_free(&view->identity);
+	free(view->codebase);
+	free(view->rootfs);
+	free(view->git_dir);
+	close_fd(&view->codebase_fd);
+	close_fd(&view->codebase_idmapped);
+	strings_free(&view->codebase_paths);
+	strings_free(&view->state_paths);
+	strings_free(&view->notices);
+	rules_free(&view->rules);
+	scan_free(&view->scan);
+	view->spec = NULL;
+}

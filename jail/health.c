@@ -1,0 +1,178 @@
+#include "jail/health.h"
+
+#include <sched.h>
+#include <sys/utsname.h>
+#include <sys/wait.h>
+
+#include "base/fd.h"
+#include "base/process.h"
+#include "base/text.h"
+#include "base/userns.h"
+#include "config/keys.h"
+#include "fsview/layer.h"
+#include "jail/client.h"
+#include "jail/keeper.h"
+
+#define OLDEST_KERNEL "5.15"
+
+/* Each examination leaves what it has to say in `said`, whatever the grade. */
+typedef enum grade examination(const struct spec *spec, struct error *said);
+
+#define conclude(grade, said, ...) (error_set(said, 0, __VA_ARGS__), (grade))
+
+static enum grade examine_kernel(const struct spec *spec, struct error *said)
+{
+	struct utsname system;
+
+	(void)spec;
+	uname(&system);
+	if (strverscmp(system.release, OLDEST_KERNEL) < 0)
+		return conclude(GRADE_FAIL, said,
+				"Linux %s is too old. Upgrade to " OLDEST_KERNEL " or later",
+				system.release);
+	return conclude(GRADE_OK, said, "Linux %s", system.release);
+}
+
+static enum grade examine_namespaces(const struct spec *spec, struct error *said)
+{
+	(void)spec;
+	if (userns_enter(said) < 0)
+		return GRADE_FAIL;
+	if (unshare(CLONE_NEWUSER | CLONE_NEWNS | CLONE_NEWNET) < 0) {
+		error_set(said, errno, "cannot make a user namespace");
+		userns_explain_refusal(said);
+		return GRADE_FAIL;
+	}
+	return conclude(GRADE_OK, said, "user namespaces are allowed");
+}
+
+static enum grade examine_state(const struct spec *spec, struct error *said)
+{
+	scoped(store_close) struct store store = NO_STORE;
+
+	if (store_open(spec->state, STORE_CREATE, &store, said) < 0 ||
+	    layer_check_support(store.jails, store.path, said) < 0)
+		return GRADE_FAIL;
+	return conclude(GRADE_OK, said, "%s can hold layers", store.path);
+}
+
+static void ignore_notice(const char *text)
+{
+	(void)text;
+}
+
+static int assign(struct spec *spec, const char *section, const char *name, const char *value,
+		  struct error *err)
+{
+	return spec_assign(
+		spec, &(struct assignment){ key_find(section, name), value, "doctor", "/" }, err);
+}
+
+static int start_trial(const char *state, const char *codebase, struct error *err)
+{
+	scoped(spec_free) struct spec spec = { 0 };
+	scoped(view_free) struct view view = { 0 };
+	scoped(store_close) struct store store = NO_STORE;
+	scoped(jail_close) struct jail jail = NO_JAIL;
+	scoped(client_close) struct client client = { -1, ignore_notice, NO_STREAMS };
+
+	if (assign(&spec, "jail", "state", state, err) < 0 ||
+	    assign(&spec, "jail", "codebase", codebase, err) < 0 ||
+	    assign(&spec, "paths", "write", "**", err) < 0 || view_open(&view, &spec, err) < 0 ||
+	    store_open(state, STORE_CREATE, &store, err) < 0 ||
+	    jail_create(&store, NULL, &view, &jail, err) < 0 ||
+	    (client.socket =
+		     keeper_start(&(struct keeper_order){ &jail, &view, KEEP_NEVER }, err)) < 0 ||
+	    client_await(&client, CLIENT_READY, err) < 0)
+		return -1;
+	send_bare(client.socket, ASK_STOP);
+	return client_await(&client, CLIENT_ENDED, err) < 0 ? -1 : 0;
+}
+
+static enum grade examine_jail(const struct spec *spec, struct error *said)
+{
+	autofree char *codebase = xformat("%s/stockade-doctor-XXXXXX", getenv("TMPDIR") ?: "/tmp");
+	int result;
+
+	if (!mkdtemp(codebase)) {
+		error_set(said, errno, "cannot make an empty codebase to try, %s", codebase);
+		error_append(said, "Set TMPDIR");
+		return GRADE_WEAK;
+	}
+	result = start_trial(spec->state, codebase, said);
+	rmdir(codebase);
+	return result < 0 ? GRADE_FAIL
+			  : conclude(GRADE_OK, said,
+				     "a trial jail started, with overlay, /proc and seccomp");
+}
+
+static enum grade examine_limits(const struct spec *spec, struct error *said)
+{
+	scoped(delegation_free) struct delegation delegation = { 0 };
+	enum grade lacking = spec->strict || spec->cgroup ? GRADE_FAIL : GRADE_WEAK;
+	scoped(buf_free) struct buf missing = { 0 };
+
+	if (delegation_find(spec->cgroup, &delegation, said) < 0) {
+		error_prefix(said, "no cgroup v2, so a watchdog and rlimits stand in");
+		error_append(said, DELEGATION_CURE);
+		return lacking;
+	}
+	for (enum controller controller = CONTROL_MEMORY; controller <= CONTROL_CPU;
+	     controller <<= 1)
+		if (!(delegation.controllers & controller))
+			buf_printf(&missing, " %s", controller_name(controller));
+	if (missing.length)
+		return conclude(GRADE_WEAK, said,
+				"cgroup v2 in %s lacks:%s. As root, set Delegate=cpu memory "
+				"pids with: systemctl edit user@.service",
+				delegation.path, missing.data);
+	return conclude(GRADE_OK, said, "cgroup v2 has memory, pids and cpu in %s",
+			delegation.path);
+}
+
+/* In a child, as an examination may enter a namespace or a cgroup. */
+static struct finding examine(const char *subject, examination *run, const struct spec *spec)
+{
+	scoped(message_free) struct message answer = { 0 };
+	struct finding finding = { subject, GRADE_FAIL };
+	struct error said;
+	int ends[2] = { -1, -1 };
+	pid_t pid = message_socketpair(ends) < 0 ? -1 : fork();
+
+	if (pid == 0) {
+		finding.grade = run(spec, &said);
+		message_send_text(ends[1], finding.grade, said.text);
+		_exit(0);
+	}
+	close_fd(&ends[1]);
+	if (pid > 0 && message_receive(ends[0], &answer) > 0)
+		finding = (struct finding){ subject, answer.type, xstrdup(get_text(&answer)) };
+	else
+		finding.text = xstrdup("the check could not run, or was killed");
+	close_fd(&ends[0]);
+	if (pid > 0)
+		waitpid(pid, NULL, 0);
+	return finding;
+}
+
+void health_examine(const struct spec *spec, findings *out)
+{
+	static const struct {
+		const char *subject;
+		examination *run;
+	} examinations[] = {
+		{ "kernel", examine_kernel }, { "namespaces", examine_namespaces },
+		{ "state", examine_state },   { "jail", examine_jail },
+		{ "limits", examine_limits },
+	};
+
+	array_each(each, examinations)
+		vec_push(out, examine(each->subject, each->run, spec));
+}
+
+void findings_free(findings *list)
+{
+	vec_each(finding, list)
+		free(finding->text);
+	vec_free(list);
+}

@@ -1,0 +1,17 @@
+/* The form of the files in the state folder: lines of quoted fields, which can hold any bytes. */
+#pragma once
+
+#include "base/buf.h"
+
+/* The fields end in NULL. */
+void line_add(struct buf *out, ...) __attribute__((sentinel));
+/* Replaces `fields` with those of the next line. 1, or 0 at the end, or -1 if it is damaged. */
+int line_next(const char **text, strings *fields);
+/* Whether the line starts with `word` and has at least `count` fields after it. */
+bool line_is(const strings *fields, const char *word, size_t count);
+
+struct decimal {
+	char text[24];
+};
+struct decimal decimal(long long number);
+#define DECIMAL(number) (decimal((long long)(number)).text)

@@ -1,0 +1,157 @@
+#include "jail/policy.h"
+
+#include <linux/filter.h>
+#include <sched.h>
+#include <seccomp.h>
+#include <string.h>
+#include <sys/ioctl.h>
+#include <sys/mman.h>
+#include <sys/socket.h>
+
+#include "base/error.h"
+#include "base/fd.h"
+#include "jail/calls.h"
+
+#define PROGRAM_MAX (BPF_MAXINSNS * sizeof(struct sock_filter))
+#define AS_BINARY_TREE 2
+
+struct compiler {
+	scmp_filter_ctx context;
+	const int *extra;
+	size_t extra_count;
+	int result; /* libseccomp's first failure */
+};
+
+static void start(struct compiler *compiler, uint32_t otherwise)
+{
+	compiler->context = seccomp_init(otherwise);
+	if (!compiler->context) {
+		compiler->result = -ENOMEM;
+		return;
+	}
+	/* A call by another ABI, such as i386, would by default kill only the thread that made it.
+	 */
+	compiler->result =
+		seccomp_attr_set(compiler->context, SCMP_FLTATR_ACT_BADARCH, SCMP_ACT_KILL_PROCESS)
+			?: seccomp_attr_set(compiler->context, SCMP_FLTATR_CTL_OPTIMIZE,
+					    AS_BINARY_TREE);
+}
+
+static int finish(struct compiler *compiler, struct buf *program)
+{
+	scoped(buf_free) struct buf piece = { 0 };
+	autoclose int file = memfd_create("filter", MFD_CLOEXEC);
+	int result = compiler->result
+			     ?: file < 0 ? -errno
+					 : seccomp_export_bpf(compiler->context, file);
+
+	seccomp_release(compiler->context);
+	if (result < 0)
+		return fail_with(-result);
+	if (lseek(file, 0, SEEK_SET) < 0 || read_all(file, PROGRAM_MAX, &piece) < 0)
+		return -1;
+	policy_chain(program, piece.data, piece.length);
+	return 0;
+}
+
+static void add_rule(struct compiler *compiler, uint32_t action, int call, unsigned count,
+		     const struct scmp_arg_cmp *conditions)
+{
+	if (!compiler->result && call >= 0)
+		compiler->result =
+			seccomp_rule_add_array(compiler->context, action, call, count, conditions);
+}
+
+static bool is_extra(const struct compiler *compiler, int call)
+{
+	for (size_t i = 0; i < compiler->extra_count; i++)
+		if (compiler->extra[i] == call)
+			return true;
+	return false;
+}
+
+static void add_names(struct compiler *compiler, uint32_t action, const char *names)
+{
+	autofree char *copy = xstrdup(names);
+
+	for (char *rest = copy; rest;) {
+		int call = seccomp_syscall_resolve_name(strsep(&rest, " "));
+
+		if (!is_extra(compiler, call))
+			add_rule(compiler, action, call, 0, NULL);
+	}
+}
+
+/* The kernel reads only the lower half of a request. No configuration lifts these. */
+static void guard_terminals(struct compiler *compiler)
+{
+	static const unsigned requests[] = { TIOCSTI, TIOCLINUX, TIOCSETD };
+
+	array_each(request, requests)
+		add_rule(compiler, SCMP_ACT_ERRNO(EPERM), SCMP_SYS(ioctl), 1,
+			 &SCMP_A1(SCMP_CMP_MASKED_EQ, UINT32_MAX, *request));
+}
+
+/* Without a new user namespace, the kernel itself refuses every other kind. */
+static void guard_namespaces(struct compiler *compiler, int call)
+{
+	if (!is_extra(compiler, call))
+		add_rule(compiler, SCMP_ACT_ERRNO(EPERM), call, 1,
+			 &SCMP_A0(SCMP_CMP_MASKED_EQ, CLONE_NEWUSER, CLONE_NEWUSER));
+}
+
+/* Some families, such as vsock, know no namespace. The others load modules that no build needs. */
+static void guard_families(struct compiler *compiler, int call)
+{
+	uint32_t refusal = SCMP_ACT_ERRNO(EAFNOSUPPORT);
+
+	if (is_extra(compiler, call))
+		return;
+	add_rule(compiler, refusal, call, 1, &SCMP_A0(SCMP_CMP_GT, AF_NETLINK));
+	for (unsigned family = AF_INET + 1; family < AF_NETLINK; family++)
+		if (family != AF_INET6)
+			add_rule(compiler, refusal, call, 1, &SCMP_A0(SCMP_CMP_EQ, family));
+}
+
+int policy_compile(const int *extra, size_t count, struct buf *program)
+{
+	struct compiler compiler = { .extra = extra, .extra_count = count };
+
+	start(&compiler, SCMP_ACT_ALLOW);
+	guard_terminals(&compiler);
+	guard_namespaces(&compiler, SCMP_SYS(clone));
+	guard_namespaces(&compiler, SCMP_SYS(unshare));
+	guard_families(&compiler, SCMP_SYS(socket));
+	guard_families(&compiler, SCMP_SYS(socketpair));
+	if (finish(&compiler, program) < 0)
+		return -1;
+
+	start(&compiler, SCMP_ACT_ERRNO(ENOSYS));
+	add_names(&compiler, SCMP_ACT_ALLOW, allowed_calls);
+	add_names(&compiler, SCMP_ACT_ERRNO(EPERM), refused_calls);
+	for (size_t i = 0; i < count; i++)
+		add_rule(&compiler, SCMP_ACT_ALLOW, extra[i], 0, NULL);
+	return finish(&compiler, program);
+}
+
+int policy_compile_denial(const int *calls, size_t count, struct buf *program)
+{
+	struct compiler compiler = { 0 };
+
+	start(&compiler, SCMP_ACT_ALLOW);
+	for (size_t i = 0; i < count; i++)
+		add_rule(&compiler, SCMP_ACT_ERRNO(EPERM), calls[i], 0, NULL);
+	return finish(&compiler, program);
+}
+
+void policy_chain(struct buf *program, const void *next, size_t size)
+{
+	struct sock_filter *code = (void *)program->data;
+	size_t count = program->length / sizeof *code;
+
+	for (size_t i = 0; i < count; i++)
+		if (code[i].code == (BPF_RET | BPF_K) && code[i].k == SCMP_ACT_ALLOW)
+			code[i] = (struct sock_filter)BPF_STMT(BPF_JMP | BPF_JA,
+							       (uint32_t)(count - i - 1));
+	buf_add(program, next, size);
+}

@@ -1,0 +1,84 @@
+#include "jail/presence.h"
+
+#include <stdio.h>
+#include <sys/socket.h>
+#include <sys/un.h>
+
+#include "base/fd.h"
+#include "base/process.h"
+#include "base/text.h"
+#include "cgroups/cgroup.h"
+#include "jail/lines.h"
+
+#define SOCKET_FILE "socket"
+#define RUNNING_FILE "running"
+
+/* By way of the descriptor, as the state folder's own path may be too long for an address. */
+static int open_socket(int jail_dir, bool listening)
+{
+	autoclose int fd = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0);
+	struct sockaddr_un address = { .sun_family = AF_UNIX };
+
+	snprintf(address.sun_path, sizeof address.sun_path, "%s/" SOCKET_FILE, FD_PATH(jail_dir));
+	if (fd < 0 ||
+	    (listening ? bind : connect)(fd, (struct sockaddr *)&address, sizeof address) < 0 ||
+	    (listening && listen(fd, SOMAXCONN) < 0))
+		return -1;
+	return take_fd(&fd);
+}
+
+static char *boot_id(void)
+{
+	return read_text(AT_FDCWD, "/proc/sys/kernel/random/boot_id") ?: xstrdup("");
+}
+
+int presence_announce(int jail_dir, pid_t init, const char *cgroup, struct error *err)
+{
+	scoped(buf_free) struct buf text = { 0 };
+	autofree char *boot = boot_id();
+	int listener;
+
+	line_add(&text, "init", boot, DECIMAL(init), DECIMAL(process_start_time(init)), cgroup,
+		 NULL);
+	if (create_file(jail_dir, RUNNING_FILE, 0600, text.data) < 0 ||
+	    (listener = open_socket(jail_dir, true)) < 0)
+		return fail_errno(err, "mark the jail as running");
+	return listener;
+}
+
+void presence_withdraw(int jail_dir)
+{
+	unlinkat(jail_dir, SOCKET_FILE, 0);
+}
+
+void presence_forget(int jail_dir)
+{
+	unlinkat(jail_dir, RUNNING_FILE, 0);
+}
+
+int presence_connect(int jail_dir)
+{
+	return open_socket(jail_dir, false);
+}
+
+int presence_clear_remains(int jail_dir, struct error *err)
+{
+	scoped(strings_free) strings line = { 0 };
+	autofree char *text = read_text(jail_dir, RUNNING_FILE), *boot = NULL;
+
+	if (!text)
+		return errno == ENOENT ? 0 : fail_errno(err, "learn whether the jail is running");
+	boot = boot_id();
+	/* A note that is cut short was being written before any command ran. */
+	if (line_next(&(const char *){ text }, &line) > 0 && line_is(&line, "init", 3) &&
+	    streq(line.at[1], boot)) {
+		if (process_end((pid_t)strtol(line.at[2], NULL, 10),
+				strtoull(line.at[3], NULL, 10)) < 0)
+			return fail_errno(err, "end the jail's last init, process %s", line.at[2]);
+		if (line.at[4])
+			cgroup_remove(AT_FDCWD, line.at[4]);
+	}
+	presence_withdraw(jail_dir);
+	presence_forget(jail_dir);
+	return 0;
+}

@@ -1,0 +1,57 @@
+#include "jail/protocol.h"
+
+#include "base/fd.h"
+
+void put_command(struct message *message, const struct command *command)
+{
+	put_strings(message, &command->argv);
+	put_strings(message, &command->env);
+	put_text(message, command->workdir);
+	put_number(message, command->umask);
+	put_bytes(message, &command->stdio, sizeof command->stdio);
+}
+
+void get_command(struct message *message, struct command *command)
+{
+	get_strings(message, &command->argv);
+	get_strings(message, &command->env);
+	command->workdir = xstrdup(get_text(message));
+	command->umask = (mode_t)get_number(message);
+	get_bytes(message, &command->stdio, sizeof command->stdio);
+}
+
+void command_free(struct command *command)
+{
+	strings_free(&command->argv);
+	strings_free(&command->env);
+	str_replace(&command->workdir, NULL);
+}
+
+void put_streams(struct message *message, const struct streams *streams)
+{
+	array_each(fd, streams->pipes)
+		put_fd(message, *fd);
+	put_fd(message, streams->terminal);
+}
+
+void get_streams(struct message *message, struct streams *streams)
+{
+	array_each(fd, streams->pipes)
+		*fd = get_fd(message);
+	streams->terminal = get_fd(message);
+}
+
+void streams_close(struct streams *streams)
+{
+	array_each(fd, streams->pipes)
+		close_fd(fd);
+	close_fd(&streams->terminal);
+}
+
+int send_numbers(int socket, enum message_type type, size_t count, const uint64_t *numbers)
+{
+	scoped(message_free) struct message message = { .type = type };
+
+	put_bytes(&message, numbers, count * sizeof *numbers);
+	return message_send(socket, &message);
+}

@@ -1,0 +1,154 @@
+#include "jail/record.h"
+
+#include "base/fd.h"
+#include "base/text.h"
+#include "config/keys.h"
+#include "jail/lines.h"
+
+#define RECORD_FILE "record"
+#define ALIASES_FILE "aliases"
+
+/* In place of a rule's index. */
+#define NO_RULE (-1)
+#define BUILT_IN_RULE (-2)
+
+static void add_setting(struct buf *text, const struct setting *setting)
+{
+	const struct key *key = setting->key;
+
+	/* These two are not the jail's to remember as they were given. */
+	if (key != key_find("jail", "state") && key != key_find("jail", "codebase"))
+		line_add(text, setting->rank.from_preset ? "preset" : "set", key->section,
+			 key->name, setting->value, setting->origin,
+			 setting->rank.has_priority ? DECIMAL(setting->rank.priority) : "", NULL);
+}
+
+int record_write(int jail_dir, const struct record *record, const struct spec *spec,
+		 struct error *err)
+{
+	scoped(buf_free) struct buf text = { 0 };
+
+	line_add(&text, "created", DECIMAL(record->created_ns), NULL);
+	line_add(&text, "baseline", DECIMAL(record->baseline_ns), NULL);
+	line_add(&text, "codebase", record->codebase, record->known_as, NULL);
+	vec_each(setting, &spec->settings)
+		add_setting(&text, setting);
+	if (replace_file(jail_dir, RECORD_FILE, text.data) < 0)
+		return fail_errno(err, "write the jail's record");
+	return 0;
+}
+
+static int assign(struct spec *spec, const struct key *key, const char *value, const char *origin,
+		  struct rank rank, struct error *err)
+{
+	if (!key)
+		return fail(err,
+			    "its record has a setting that this release lacks. Upgrade Stockade");
+	return spec_assign(spec, &(struct assignment){ key, value, origin, "/", rank }, err);
+}
+
+static int read_line(const strings *line, struct record *record, struct spec *spec,
+		     struct error *err)
+{
+	char *const *field = line->at;
+
+	if (line_is(line, "set", 5) || line_is(line, "preset", 5))
+		return assign(spec, key_find(field[1], field[2]), field[3], field[4],
+			      (struct rank){ streq(field[0], "preset"), *field[5],
+					     (int)strtol(field[5], NULL, 10) },
+			      err);
+	if (line_is(line, "created", 1)) {
+		record->created_ns = strtoull(field[1], NULL, 10);
+	} else if (line_is(line, "baseline", 1)) {
+		record->baseline_ns = strtoull(field[1], NULL, 10);
+	} else if (line_is(line, "codebase", 1)) {
+		str_replace(&record->codebase, xstrdup(field[1]));
+		str_replace(&record->known_as, field[2] ? xstrdup(field[2]) : NULL);
+	} else {
+		return fail(err, "its record has a line that this release lacks. Upgrade Stockade");
+	}
+	return 0;
+}
+
+int record_read(int jail_dir, const char *state, struct record *record, struct spec *spec,
+		struct error *err)
+{
+	scoped(strings_free) strings line = { 0 };
+	autofree char *text = read_text(jail_dir, RECORD_FILE);
+	const char *at = text;
+	int more;
+
+	if (!text)
+		return fail_errno(err, "read its record");
+	while ((more = line_next(&at, &line)) > 0)
+		if (read_line(&line, record, spec, err) < 0)
+			return -1;
+	if (more < 0 || !record->codebase)
+		return fail(err, "its record is damaged");
+	spec->codebase_known_as = record->known_as;
+	if (assign(spec, key_find("jail", "state"), state, "the jail", (struct rank){ 0 }, err) < 0)
+		return -1;
+	return assign(spec, key_find("jail", "codebase"), record->codebase, "the jail",
+		      (struct rank){ 0 }, err);
+}
+
+void record_free(struct record *record)
+{
+	str_replace(&record->codebase, NULL);
+	str_replace(&record->known_as, NULL);
+}
+
+int aliases_write(int jail_dir, const struct rules *rules, struct error *err)
+{
+	scoped(buf_free) struct buf text = { 0 };
+
+	vec_each(matcher, &rules->matchers) {
+		const struct alias *alias = matcher->alias;
+		const struct rule *rule = matcher->rule;
+
+		if (alias)
+			line_add(&text, alias->binding ? "binding" : "yielding",
+				 DECIMAL(!rule			    ? NO_RULE
+					 : rule == &built_in_secret ? BUILT_IN_RULE
+								    : rule - rules->spec->rules.at),
+				 alias->target, DECIMAL(alias->rest), alias->via, NULL);
+	}
+	if (text.length ? replace_file(jail_dir, ALIASES_FILE, text.data) < 0
+			: unlinkat(jail_dir, ALIASES_FILE, 0) < 0 && errno != ENOENT)
+		return fail_errno(err, "record what the jail cannot see");
+	return 0;
+}
+
+static bool read_alias(const strings *line, struct rules *rules)
+{
+	struct alias alias = { .binding = line_is(line, "binding", 4) };
+	long index;
+
+	if (!alias.binding && !line_is(line, "yielding", 4))
+		return false;
+	index = strtol(line->at[1], NULL, 10);
+	if (index >= (long)rules->spec->rules.count || (index < 0 && !alias.binding))
+		return false;
+	alias.rule = index >= 0		? &rules->spec->rules.at[index]
+		     : index == NO_RULE ? NULL
+					: &built_in_secret;
+	alias.target = line->at[2];
+	alias.rest = strtoul(line->at[3], NULL, 10);
+	alias.via = line->at[4];
+	rules_add_alias(rules, &alias);
+	return true;
+}
+
+int aliases_read(int jail_dir, struct rules *rules, struct error *err)
+{
+	scoped(strings_free) strings line = { 0 };
+	autofree char *text = read_text(jail_dir, ALIASES_FILE);
+	const char *at = text;
+	int more;
+
+	if (!text)
+		return errno == ENOENT ? 0 : fail_errno(err, "read what the jail could not see");
+	while ((more = line_next(&at, &line)) > 0 && read_alias(&line, rules))
+		continue;
+	return more ? fail(err, "the jail's file \"" ALIASES_FILE "\" is damaged") : 0;
+}

@@ -1,0 +1,95 @@
+#include "jail/report.h"
+
+#include <signal.h>
+
+#include "base/process.h"
+#include "base/text.h"
+#include "config/units.h"
+
+static const char *ending_name(const struct outcome *outcome)
+{
+	if (outcome->misfire.step)
+		return "not-started";
+	if (outcome->ending == ENDED_BY_ITSELF)
+		return outcome->signal ? "signal" : "exit";
+	return outcome->ending == ENDED_BY_LIMIT ? limit_name(outcome->limit) : "stop";
+}
+
+static json_t *seconds(uint64_t nanoseconds)
+{
+	return json_real((double)nanoseconds / NS_PER_SECOND);
+}
+
+static json_t *limit_value(enum limit limit, uint64_t value)
+{
+	if (limit == LIMIT_CPUS)
+		return json_real((double)value / CPU_PERIOD_US);
+	return limit == LIMIT_TIMEOUT ? seconds(value) : json_integer((json_int_t)value);
+}
+
+json_t *report_json(const struct outcome *outcome)
+{
+	json_t *limits = json_object();
+
+	for (enum limit limit = 0; limit < LIMIT_COUNT; limit++)
+		if (outcome->limits.of[limit])
+			json_object_set_new(
+				limits, limit_name(limit),
+				json_pack("{so ss sb}", "value",
+					  limit_value(limit, outcome->limits.of[limit]),
+					  "enforced_by", enforcer_name(outcome->enforced_by[limit]),
+					  "reached", outcome->usage.reached & 1u << limit));
+	return json_pack("{si ss so so so sI so}", "exit_status", outcome->status, "ended_by",
+			 ending_name(outcome), "signal",
+			 outcome->signal ? json_integer(outcome->signal) : json_null(),
+			 "wall_seconds", seconds(outcome->wall_ns), "cpu_seconds",
+			 seconds(outcome->usage.cpu_ns), "peak_memory_bytes",
+			 (json_int_t)outcome->usage.peak_memory, "limits", limits);
+}
+
+static char *misfire_remark(struct misfire misfire, const struct command *command)
+{
+	const char *program = command->argv.count ? command->argv.at[0] : "/bin/sh";
+
+	switch (misfire.step) {
+	case MISFIRE_SETUP:
+		return xformat("cannot start the command: %s", strerror(misfire.code));
+	case MISFIRE_WORKDIR:
+		return xformat("cannot start in %s: %s. Give -w a folder that the jail can see",
+			       command->workdir, strerror(misfire.code));
+	case MISFIRE_INTERPRETER:
+		return xformat("%s: its interpreter or loader is not found in the jail", program);
+	default:
+		return xformat("%s: %s", program,
+			       misfire.code == ENOENT ? "command not found in the jail"
+						      : strerror(misfire.code));
+	}
+}
+
+static char *limit_remark(const struct outcome *outcome, enum limit limit)
+{
+	autofree char *amount = limit_format(limit, outcome->limits.of[limit]);
+	const char *name = limit_name(limit);
+
+	if (limit == LIMIT_TIMEOUT)
+		return xformat("the command timed out after %s. Allow it longer with --timeout",
+			       amount);
+	return xformat("the command %s the %s limit of %s. Raise it with --%s",
+		       outcome->ending == ENDED_BY_LIMIT && outcome->limit == limit ? "ended at"
+										    : "reached",
+		       name, amount, name);
+}
+
+void report_remarks(const struct outcome *outcome, const struct command *command, strings *remarks)
+{
+	if (outcome->misfire.step)
+		return strings_take(remarks, misfire_remark(outcome->misfire, command));
+	for (enum limit limit = 0; limit < LIMIT_COUNT; limit++)
+		if (outcome->usage.reached & 1u << limit)
+			strings_take(remarks, limit_remark(outcome, limit));
+	if (outcome->ending == ENDED_BY_STOP)
+		strings_add(remarks, "the jail was stopped");
+	else if (outcome->signal == SIGSYS)
+		strings_add(remarks,
+			    "the command died of SIGSYS. A jail allows no 32-bit system calls");
+}

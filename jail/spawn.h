@@ -1,0 +1,22 @@
+/* How init starts one command. */
+#pragma once
+
+#include "jail/protocol.h"
+
+struct spawn {
+	const struct command *command;
+	struct restraints restraints;
+	int cgroup_procs; /* or -1 */
+	const struct buf *filter;
+};
+
+struct child {
+	uint64_t id;
+	pid_t pid;
+	int misfires; /* a pipe that the exec closes */
+};
+
+/* Does not wait for the exec, which another process in the jail could hold up. Reports by errno. */
+int spawn_child(const struct spawn *spawn, struct child *child, struct streams *outer);
+/* Once the child is dead: why it never ran its program, if it did not. */
+struct misfire child_take_misfire(struct child *child);

@@ -1,0 +1,163 @@
+#include "jail/store.h"
+
+#include <ctype.h>
+#include <stdio.h>
+#include <sys/file.h>
+
+#include "base/dir.h"
+#include "base/fd.h"
+#include "base/process.h"
+#include "base/text.h"
+
+#define FORMAT_FILE "format"
+#define JAILS_DIR "jails"
+#define TRASH_DIR "trash"
+#define CURE "Set STOCKADE_HOME to a folder of your own"
+
+int check_name(const char *name, const char *what, struct error *err)
+{
+	size_t length = 0;
+
+	while (isalnum((unsigned char)name[length]) ||
+	       (length && name[length] && strchr("._-", name[length])))
+		length++;
+	if (!length || name[length] || length > NAME_LENGTH_MAX)
+		return fail(
+			err,
+			"\"%s\" cannot name a %s. Use up to %d letters, digits, dots, hyphens and "
+			"underscores, starting with a letter or digit",
+			name, what, NAME_LENGTH_MAX);
+	return 0;
+}
+
+static bool exists(int dir, const char *name)
+{
+	return faccessat(dir, name, F_OK, AT_SYMLINK_NOFOLLOW) == 0;
+}
+
+/* The format file comes first. Without it, folders of these names are someone else's. */
+static int initialize(const struct store *store, struct error *err)
+{
+	autofree char *text = xformat("%d\n", STORE_FORMAT);
+
+	if ((exists(store->dir, JAILS_DIR) || exists(store->dir, TRASH_DIR)) &&
+	    !exists(store->dir, FORMAT_FILE))
+		return fail(err, "%s is not a state folder, and is in use. " CURE, store->path);
+	if (fchmod(store->dir, S_IRWXU) < 0 || replace_file(store->dir, FORMAT_FILE, text) < 0)
+		return fail_errno(err, "set up the state folder %s", store->path);
+	return 0;
+}
+
+/* 1 if it is a store, 0 if it is none yet. */
+static int check_format(const struct store *store, struct error *err)
+{
+	autofree char *text = read_text(store->dir, FORMAT_FILE),
+		      *ours = xformat("%d", STORE_FORMAT);
+	struct stat st;
+
+	if ((!text && errno != ENOENT) || fstat(store->dir, &st) < 0)
+		return fail_errno(err, "read the state folder %s", store->path);
+	if (st.st_uid != geteuid() || st.st_mode & S_ISVTX)
+		return fail(err, "the state folder %s is shared, or another user's. " CURE,
+			    store->path);
+	if (text && !streq(text, ours))
+		return fail(err,
+			    "the state folder %s has format %s, and this release knows %s. Upgrade "
+			    "Stockade, or set STOCKADE_HOME to another folder",
+			    store->path, text, ours);
+	return text != NULL;
+}
+
+int store_open(const char *path, enum store_access access, struct store *out, struct error *err)
+{
+	int is_store;
+
+	*out = NO_STORE;
+	out->path = xstrdup(path);
+	out->dir = access == STORE_CREATE ? open_or_make_dir(AT_FDCWD, path, S_IRWXU)
+					  : open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+	if (out->dir < 0 && access == STORE_EXISTING && errno == ENOENT)
+		return 0;
+	if (out->dir < 0) {
+		error_set(err, errno, "cannot open the state folder %s", path);
+		return fail_cure(err, CURE);
+	}
+	if ((is_store = check_format(out, err)) < 0)
+		return -1;
+	if (!is_store && access == STORE_EXISTING)
+		return 0;
+	if (!is_store && initialize(out, err) < 0)
+		return -1;
+	if ((out->jails = open_or_make_dir(out->dir, JAILS_DIR, S_IRWXU)) < 0 ||
+	    (out->trash = open_or_make_dir(out->dir, TRASH_DIR, S_IRWXU)) < 0)
+		return fail_errno(err, "open the state folder %s", path);
+	return 0;
+}
+
+void store_close(struct store *store)
+{
+	str_replace(&store->path, NULL);
+	close_fd(&store->dir);
+	close_fd(&store->jails);
+	close_fd(&store->trash);
+}
+
+static int list_names(int parent, strings *names)
+{
+	scoped(listing_free) struct listing listing = { 0 };
+	autoclose int dir = open_dir(parent, ".");
+
+	if (dir < 0 || list_dir(dir, &listing) < 0)
+		return -1;
+	vec_each(entry, &listing.entries)
+		strings_add(names, entry->name);
+	strings_sort(names);
+	return 0;
+}
+
+int store_list(const struct store *store, strings *names, struct error *err)
+{
+	if (store->jails >= 0 && list_names(store->jails, names) < 0)
+		return fail_errno(err, "list the jails in %s", store->path);
+	return 0;
+}
+
+int store_draft(const struct store *store, char **name, struct error *err)
+{
+	/* A sweep can take the directory before we have locked it. */
+	for (;;) {
+		autofree char *id = random_hex(16);
+		autoclose int dir = -1;
+
+		if (mkdirat(store->trash, id, S_IRWXU) < 0 ||
+		    ((dir = open_dir(store->trash, id)) < 0 && errno != ENOENT) ||
+		    (dir >= 0 && flock(dir, LOCK_EX) < 0))
+			return fail_errno(err, "write in the state folder %s", store->path);
+		if (dir >= 0 && exists(store->trash, id)) {
+			*name = take(id);
+			return take_fd(&dir);
+		}
+	}
+}
+
+char *store_discard(const struct store *store, int dir, const char *name)
+{
+	autofree char *id = random_hex(16);
+
+	return renameat(dir, name, store->trash, id) < 0 ? NULL : take(id);
+}
+
+void store_sweep(const struct store *store)
+{
+	scoped(strings_free) strings names = { 0 };
+
+	list_names(store->trash, &names);
+	vec_each(name, &names) {
+		autoclose int dir = open_dir(store->trash, *name);
+
+		/* A draft may have been renamed into place since it was opened; its name is then
+		 * gone. */
+		if (dir < 0 || flock(dir, LOCK_EX | LOCK_NB) == 0)
+			remove_tree(store->trash, *name);
+	}
+}
