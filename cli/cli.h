@@ -44,7 +44,7 @@ struct subcommand {
 	}
 
 extern const struct subcommand run_command, diff_command, reset_command, ls_command, rm_command,
-	check_command, config_command, doctor_command;
+	check_command, config_command, log_command, doctor_command;
 
 /* args.c */
 int args_parse(const struct subcommand *subcommand, char **argv, struct args *out,

@@ -9,8 +9,8 @@
 #include "jail/protocol.h"
 
 static const struct subcommand *const subcommands[] = {
-	&run_command,	&diff_command,	 &reset_command,  &ls_command, &rm_command,
-	&check_command, &config_command, &doctor_command, NULL,
+	&run_command,	&diff_command,	 &reset_command, &ls_command,	  &rm_command,
+	&check_command, &config_command, &log_command,	 &doctor_command, NULL,
 };
 
 /* If one of the three were closed, a file that we open would take its place. */

@@ -4,7 +4,10 @@
 #include <sys/wait.h>
 
 #include "base/fd.h"
+#include "base/lines.h"
+#include "base/log.h"
 #include "base/process.h"
+#include "base/text.h"
 #include "jail/keeping.h"
 
 static int send_spawn(struct keeper *keeper, const struct command *command)
@@ -27,6 +30,18 @@ static int send_spawn(struct keeper *keeper, const struct command *command)
 	return message_send(keeper->init.socket, &spawn);
 }
 
+static void log_command(const struct keeper *keeper, const struct command *command)
+{
+	scoped(buf_free) struct buf line = { 0 };
+
+	vec_each(word, &command->argv) {
+		buf_add_text(&line, line.length ? " " : "");
+		add_shell_word(&line, *word);
+	}
+	log_rotate(keeper->order.jail->dir, keeper->log);
+	log_write(keeper->log, LOG_COMMAND, DECIMAL(keeper->command.id), buf_text(&line), "");
+}
+
 static void start_command(struct keeper *keeper, struct message *request)
 {
 	scoped(command_free) struct command command = { 0 };
@@ -39,6 +54,7 @@ static void start_command(struct keeper *keeper, struct message *request)
 		keeper->command.outcome.misfire = (struct misfire){ MISFIRE_SETUP, errno };
 		keeper->is_ending = true;
 	}
+	log_command(keeper, &command);
 }
 
 void keeper_hear_owner(struct keeper *keeper)

@@ -6,6 +6,7 @@
 #include <sys/wait.h>
 
 #include "base/fd.h"
+#include "base/log.h"
 #include "base/process.h"
 #include "base/userns.h"
 #include "fsview/home.h"
@@ -90,6 +91,8 @@ static int start_init(struct keeper *keeper, struct error *err)
 
 static int announce(struct keeper *keeper, struct error *err)
 {
+	if ((keeper->log = log_open(keeper->order.jail->dir)) < 0)
+		return fail_errno(err, "open the jail's log");
 	keeper->listener = presence_announce(keeper->order.jail->dir, keeper->init.pid,
 					     keeper->governor.path, err);
 	return keeper->listener < 0 ? -1 : 0;

@@ -20,7 +20,7 @@ struct keeper {
 	struct governor governor;
 	struct init_handle init;
 	struct watchdog watchdog;
-	int listener, signals;
+	int listener, signals, log;
 	int owner; /* the first client, with whom the jail ends */
 	VEC(int) visitors;
 	struct running command; /* its id is 0 until there is one */

@@ -5,10 +5,10 @@
 #include <sys/un.h>
 
 #include "base/fd.h"
+#include "base/lines.h"
 #include "base/process.h"
 #include "base/text.h"
 #include "cgroups/cgroup.h"
-#include "jail/lines.h"
 
 #define SOCKET_FILE "socket"
 #define RUNNING_FILE "running"

@@ -1,9 +1,9 @@
 #include "jail/record.h"
 
 #include "base/fd.h"
+#include "base/lines.h"
 #include "base/text.h"
 #include "config/keys.h"
-#include "jail/lines.h"
 
 #define RECORD_FILE "record"
 #define ALIASES_FILE "aliases"

@@ -1,4 +1,4 @@
-#include "jail/lines.h"
+#include "base/lines.h"
 
 #include <stdarg.h>
 #include <stdio.h>

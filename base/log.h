@@ -1,0 +1,32 @@
+/* A jail's log: the commands that it ran, and what it was refused. Several processes append to one
+ * descriptor, each event in one write. An event that cannot be written is dropped. */
+#pragma once
+
+#include <stdint.h>
+
+#include "base/mem.h"
+
+/* Past this size, refusals are dropped until the log is rotated, so a jail cannot fill the disk. */
+#define LOG_SIZE_MAX (4 << 20)
+
+#define LOG_COMMAND "command"
+#define LOG_ENDED "ended"
+#define LOG_REFUSED "refused"
+#define LOG_NOTICE "notice"
+
+struct log_event {
+	uint64_t time_ns;
+	const char *kind;
+	const char *action;  /* a system call, "connect", "resolve", a command's id */
+	const char *subject; /* a path, a host, a command line */
+	const char *reason;
+};
+
+int log_open(int jail_dir);
+/* Makes no system calls but fstat, write and clock_gettime. */
+void log_write(int log, const char *kind, const char *action, const char *subject,
+	       const char *reason);
+/* Once the log is half full, its text takes the place of the older half, and it starts again. */
+void log_rotate(int jail_dir, int log);
+/* Oldest first. Reports by errno. */
+int log_read(int jail_dir, void (*visit)(const struct log_event *, void *), void *context);
