@@ -110,7 +110,7 @@ class Site:
 
 
 def tree(root, times=False):
-    """{path: (mode, bytes or link target)} for all under root; with times, those and the inode too."""
+    """{path: (mode, bytes or link target)} under root, and if asked the times and inode."""
     found = {}
     for folder, folders, files in os.walk(root):
         for name in [*folders, *files, *(["."] if times else [])]:
