@@ -29,7 +29,8 @@ LINK = $(CC) $(CFLAGS) -Wl,-z,relro,-z,now $(LDFLAGS)
 LIBS = $(shell $(PKG_CONFIG) --libs $(LIBRARIES))
 
 objects = $(patsubst %.c,$(BUILD)/obj/%.o,$(1))
-CORE = $(filter-out jail/policy_gen.c,$(wildcard $(addsuffix /*.c,base config cgroups netns fsview jail)))
+FOLDERS = base config cgroups netns fsview fsview/broker jail
+CORE = $(filter-out jail/policy_gen.c,$(wildcard $(addsuffix /*.c,$(FOLDERS))))
 PRESETS = $(sort $(wildcard config/presets/*.ini))
 GENERATED = $(BUILD)/presets.inc $(BUILD)/policy.inc
 TEST_PROGRAMS = $(BUILD)/unit-tests $(BUILD)/probe
@@ -52,8 +53,8 @@ $(BUILD)/presets.inc: scripts/embed-presets $(PRESETS)
 	@mkdir -p $(@D)
 	$^ >$@
 
-$(BUILD)/policy-gen: $(call objects,jail/policy_gen.c jail/policy.c jail/calls.c base/buf.c \
-		base/mem.c base/fd.c)
+$(BUILD)/policy-gen: $(call objects,jail/policy_gen.c jail/policy.c jail/calls.c \
+		fsview/broker/shapes.c base/buf.c base/mem.c base/fd.c)
 	$(LINK) $^ $(LIBS) -o $@
 
 $(BUILD)/policy.inc: $(BUILD)/policy-gen
@@ -105,4 +106,4 @@ uninstall:
 clean:
 	rm -rf $(BUILD)
 
--include $(wildcard $(BUILD)/obj/*/*.d $(BUILD)/obj/tests/*/*.d)
+-include $(wildcard $(BUILD)/obj/*/*.d $(BUILD)/obj/*/*/*.d)

@@ -67,6 +67,17 @@ pid_t fork_into(uint64_t namespaces, int *pidfd)
 			      NULL);
 }
 
+pid_t fork_watched(int *pidfd)
+{
+	pid_t pid = fork();
+
+	if (pid <= 0 || (*pidfd = (int)syscall(SYS_pidfd_open, pid, 0)) >= 0)
+		return pid;
+	kill(pid, SIGKILL);
+	waitpid(pid, NULL, 0);
+	return fail_with(EMFILE);
+}
+
 int pidfd_signal(int pidfd, int signal)
 {
 	return (int)syscall(SYS_pidfd_send_signal, pidfd, signal, NULL, 0);

@@ -20,6 +20,8 @@ char *random_hex(unsigned digits);
 
 /* fork, into new namespaces, with a pidfd for the parent. */
 pid_t fork_into(uint64_t namespaces, int *pidfd);
+/* The same by libc's own fork, so that the child can have threads. */
+pid_t fork_watched(int *pidfd);
 int pidfd_signal(int pidfd, int signal);
 
 /* With its pid, this tells a process from every other since boot. 0 if there is no such process. */

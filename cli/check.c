@@ -64,6 +64,7 @@ static int check(const struct args *args, const struct spec *spec, struct error 
 			return -1;
 		strings_take(&paths, path);
 	}
+	view_claim(&view);
 	reach_own_files();
 	if (view_scan(&view, err) < 0)
 		return -1;

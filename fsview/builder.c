@@ -76,12 +76,12 @@ static int create(struct builder *builder, const char *path, bool directory, con
 int builder_place(struct builder *builder, const char *path, bool directory)
 {
 	int flags = O_PATH | (directory ? O_DIRECTORY : 0);
-	int fd = open_in_root(builder->root, path, flags);
+	int fd = open_in_root(builder->made->root, path, flags);
 
 	if (fd < 0 && errno == ENOENT) {
 		if (create(builder, path, directory, NULL) < 0)
 			return -1;
-		fd = open_in_root(builder->root, path, flags);
+		fd = open_in_root(builder->made->root, path, flags);
 	}
 	return fd < 0 ? fail_errno(builder->err, "open %s in the jail", path) : fd;
 }
@@ -107,23 +107,24 @@ int builder_attach(struct builder *builder, int taken, const char *path)
 	return 0;
 }
 
-int builder_clone_workspace(const struct builder *builder)
+int builder_clone_workspace(struct builder *builder, const char *path)
 {
-	return tree_clone(builder->workspace, "",
+	strings_add(&builder->made->workspace_paths, path);
+	return tree_clone(builder->made->workspace, "",
 			  builder->view->rules.write_mode == WRITE_ALL ? WRITABLE : SEALED);
 }
 
 static int cover(struct builder *builder, const char *path, const char *inside, bool is_codebase)
 {
 	autofree char *whole = path_join(path, inside);
-	autoclose int place = open_in_root(builder->root, whole, O_PATH | O_DIRECTORY);
+	autoclose int place = open_in_root(builder->made->root, whole, O_PATH | O_DIRECTORY);
 	autoclose int tree = -1;
 
 	if (place < 0 && errno == ENOENT)
 		return 0;
 	if (place >= 0)
 		tree = is_codebase
-			       ? builder_clone_workspace(builder)
+			       ? builder_clone_workspace(builder, whole)
 			       : tree_new("tmpfs", (const char *[]){ "mode", "0", NULL }, SEALED);
 	if (tree < 0 || tree_attach(tree, place, "") < 0)
 		return fail_errno(builder->err, "cover %s", whole);

@@ -2,14 +2,11 @@
 #pragma once
 
 #include "fsview/mounts.h"
-#include "fsview/view.h"
+#include "fsview/root.h"
 
 struct builder {
 	const struct view *view;
-	int jail_dir;  /* holds upper/ and work/ */
-	int stage;     /* a tmpfs outside the root, for the mask and the like */
-	int root;      /* a tmpfs, writable until the end */
-	int workspace; /* the overlay, on the stage */
+	struct root *made;
 	VEC(int) unfolded;
 	struct error *err;
 };
@@ -26,8 +23,8 @@ int builder_cover(struct builder *builder, const char *source, const char *path)
 int builder_mirror(int from, int to);
 /* Makes a link, unless something is at `path` already. */
 int builder_link(struct builder *builder, const char *path, const char *target);
-/* The tree that the jail sees as its workspace. */
-int builder_clone_workspace(const struct builder *builder);
+/* The tree that the jail is to see as its workspace, at `path`. */
+int builder_clone_workspace(struct builder *builder, const char *path);
 
 /* system.c: the host's programs or a rootfs, /etc, /dev and /proc. */
 int build_system(struct builder *builder);

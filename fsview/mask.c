@@ -30,12 +30,22 @@ void mask_free(struct mask_node *node)
 	str_replace(&node->name, NULL);
 }
 
+static int compare_names(const void *a, const void *b)
+{
+	return strcmp(((const struct mask_node *)a)->name, ((const struct mask_node *)b)->name);
+}
+
+void mask_sort_children(struct mask_node *node)
+{
+	vec_sort(&node->children, compare_names);
+}
+
 static struct mask_node *find_child(const struct mask_node *node, const char *name)
 {
-	vec_each(child, &node->children)
-		if (streq(child->name, name))
-			return child;
-	return NULL;
+	if (!node->children.count)
+		return NULL;
+	return bsearch(&(struct mask_node){ .name = (char *)name }, node->children.at,
+		       node->children.count, sizeof *node, compare_names);
 }
 
 const struct mask_node *mask_find(const struct mask_node *node, const char *path)
@@ -86,6 +96,7 @@ void mask_add_missing(struct mask_node *root, int codebase, const char *path, en
 				 fstatat(codebase, so_far, &st, AT_SYMLINK_NOFOLLOW) == 0
 					 ? mask_node_like(name, MASK_DIRECTORY, &st)
 					 : new_node(root, name, rest ? MASK_DIRECTORY : kind));
+		mask_sort_children(node);
 		node = find_child(node, name);
 	}
 }

@@ -24,6 +24,8 @@ struct mask_node {
 };
 
 struct mask_node mask_node_like(const char *name, enum mask_kind kind, const struct stat *st);
+/* Lookups need the children in order. */
+void mask_sort_children(struct mask_node *node);
 void mask_free(struct mask_node *node);
 
 /* The node at `path`, or the whiteout above it, or NULL. */

@@ -34,17 +34,17 @@ static int open_source(struct builder *builder, const char *source, int idmapped
 	if (idmapped < 0)
 		return open(source, O_PATH | O_DIRECTORY | O_CLOEXEC);
 	name = xformat("idmapped-%s", part ?: "");
-	if (mkdirat(builder->stage, name, S_IRWXU) < 0 ||
-	    tree_attach(idmapped, builder->stage, name) < 0)
+	if (mkdirat(builder->made->stage, name, S_IRWXU) < 0 ||
+	    tree_attach(idmapped, builder->made->stage, name) < 0)
 		return -1;
-	return openat(builder->stage, name, O_PATH | O_CLOEXEC);
+	return openat(builder->made->stage, name, O_PATH | O_CLOEXEC);
 }
 
 static int open_part(const struct builder *builder, const char *layer, const char *part)
 {
 	autofree char *path = path_join(layer, part);
 
-	return open_beneath(builder->jail_dir, path, O_PATH | O_DIRECTORY);
+	return open_beneath(builder->made->jail_dir, path, O_PATH | O_DIRECTORY);
 }
 
 int overlay_new(struct builder *builder, const char *source, int idmapped, const char *above,

@@ -20,15 +20,15 @@ static int new_tmpfs_at(int dir, const char *name)
 }
 
 /* The stage covers the jail's directory, which stays in reach by descriptor. */
-static int build_stage(struct builder *builder)
+int root_stage(struct root *out, struct error *err)
 {
+	*out = NO_ROOT;
 	/* Otherwise a later mount on the host would appear in the jail, and not read-only. */
 	if (mount(NULL, "/", NULL, MS_REC | MS_PRIVATE, NULL) < 0 ||
-	    (builder->jail_dir = open(".", O_PATH | O_CLOEXEC)) < 0 ||
-	    (builder->stage = new_tmpfs_at(builder->jail_dir, "")) < 0 ||
-	    (builder->root = new_tmpfs_at(builder->stage, "root")) < 0) {
-		error_set(builder->err, errno, "cannot mount in the jail's namespace");
-		return userns_explain_powerless(builder->err);
+	    (out->jail_dir = open(".", O_PATH | O_CLOEXEC)) < 0 ||
+	    (out->stage = new_tmpfs_at(out->jail_dir, "")) < 0) {
+		error_set(err, errno, "cannot mount in the jail's namespace");
+		return userns_explain_powerless(err);
 	}
 	return 0;
 }
@@ -36,22 +36,31 @@ static int build_stage(struct builder *builder)
 static int build_workspace(struct builder *builder)
 {
 	const struct view *view = builder->view;
-	autoclose int mask = -1;
+	struct root *made = builder->made;
 
-	if (mkdirat(builder->stage, "workspace", S_IRWXU) < 0 ||
-	    mkdirat(builder->stage, "mask", S_IRWXU) < 0 ||
-	    (mask = open_dir(builder->stage, "mask")) < 0)
+	if (mkdirat(made->stage, "workspace", S_IRWXU) < 0 ||
+	    (made->mask = open_or_make_dir(made->stage, "mask", S_IRWXU)) < 0)
 		return fail_errno(builder->err, "make the mask");
-	if (mask_write(&view->scan.mask, mask, builder->err) < 0)
+	if (mask_write(&view->scan.mask, made->mask, builder->err) < 0)
 		return -1;
-	builder->workspace =
-		overlay_new(builder, view->codebase, view->codebase_idmapped, FD_PATH(mask),
+	made->workspace =
+		overlay_new(builder, view->codebase, view->codebase_idmapped, FD_PATH(made->mask),
 			    view->rules.write_mode == WRITE_NONE ? NULL : PART_WORKSPACE);
-	if (builder->workspace < 0)
+	if (made->workspace < 0)
 		return -1;
-	if (tree_attach(builder->workspace, builder->stage, "workspace") < 0)
+	/* With the stage above it, a file that the broker opens has its usual path in
+	 * /proc/self/fd. */
+	if (tree_attach(made->workspace, made->stage, "workspace") < 0 ||
+	    (view->rules.write_mode == WRITE_MIXED &&
+	     (made->broker_root = tree_clone(made->stage, "", WRITABLE)) < 0))
 		return fail_errno(builder->err, "mount the workspace");
 	return 0;
+}
+
+static int start_root(struct builder *builder)
+{
+	builder->made->root = new_tmpfs_at(builder->made->stage, "root");
+	return builder->made->root < 0 ? fail_errno(builder->err, "make the jail's root") : 0;
 }
 
 static unsigned attributes_of(const struct attachment *attachment)
@@ -73,10 +82,11 @@ static int attach_one(struct builder *builder, const struct attachment *attachme
 
 	switch (attachment->kind) {
 	case ATTACH_WORKSPACE:
-		return builder_attach(builder, builder_clone_workspace(builder), destination);
+		return builder_attach(builder, builder_clone_workspace(builder, destination),
+				      destination);
 	case ATTACH_PRIVATE:
 		part = path_join(LAYER_UPPER, attachment->part);
-		return builder_attach(builder, tree_clone(builder->jail_dir, part, WRITABLE),
+		return builder_attach(builder, tree_clone(builder->made->jail_dir, part, WRITABLE),
 				      destination);
 	case ATTACH_OVERLAY:
 		tree = overlay_new(builder, source, attachment->idmapped, NULL, attachment->part);
@@ -108,29 +118,42 @@ static int link_host_paths(struct builder *builder)
 
 static int seal_root(struct builder *builder)
 {
-	vec_push(&builder->unfolded, builder->root);
+	vec_push(&builder->unfolded, builder->made->root);
 	vec_each(tree, &builder->unfolded)
 		if (tree_restrict(*tree, SEALED) < 0)
 			return fail_errno(builder->err, "make the jail's root read-only");
 	return 0;
 }
 
-int root_build(const struct view *view, struct root *out, struct error *err)
+int root_build(const struct view *view, struct root *root, struct error *err)
 {
+	/* clang-format off */
 	static int (*const steps[])(struct builder *) = {
-		build_stage,	   build_workspace, /* first, as it covers the codebase wherever
-						       else that shows */
-		build_system,	   build_devices,   build_proc,
+		build_workspace,   /* first, as it covers the codebase wherever else that shows */
+		start_root,
+		build_system,
+		build_devices,
+		build_proc,
 		build_attachments, /* after the system, so that the user's mounts can lie in it */
-		link_host_paths,   seal_root,
+		link_host_paths,
+		seal_root,
 	};
-	/* The descriptors close as the caller execs or exits, which is all that it does next. */
-	struct builder builder = { .view = view, .err = err };
+	/* clang-format on */
+	struct builder builder = { .view = view, .made = root, .err = err };
 	int result = 0;
 
 	array_each(step, steps)
 		result = result ?: (*step)(&builder);
 	vec_free(&builder.unfolded);
-	*out = (struct root){ builder.root, builder.stage, builder.workspace };
 	return result;
+}
+
+void root_close(struct root *root)
+{
+	int *const fds[] = { &root->jail_dir, &root->stage,	&root->root,
+			     &root->mask,     &root->workspace, &root->broker_root };
+
+	array_each(fd, fds)
+		close_fd(*fd);
+	strings_free(&root->workspace_paths);
 }

@@ -4,10 +4,20 @@
 #include "fsview/view.h"
 
 struct root {
-	int root;      /* ready for pivot_root */
-	int stage;     /* a tmpfs that the jail will not see */
-	int workspace; /* the overlay, writable even where the jail's view of it is not */
+	int jail_dir;	 /* holds upper/ and work/ */
+	int stage;	 /* a tmpfs that the jail will not see */
+	int root;	 /* a tmpfs, which ends up read-only and ready for pivot_root */
+	int mask;	 /* on the stage */
+	int workspace;	 /* the overlay, on the stage: writable even where the jail's view of it is
+			    not */
+	int broker_root; /* for mixed rules: a tree with that at /workspace. Else -1 */
+	strings workspace_paths; /* where the jail sees the overlay */
 };
 
-/* The current directory is the jail's own, with its layer prepared. */
-int root_build(const struct view *view, struct root *out, struct error *err);
+#define NO_ROOT ((struct root){ -1, -1, -1, -1, -1, -1 })
+
+/* The current directory is the jail's own. */
+int root_stage(struct root *out, struct error *err);
+/* The view is scanned, and the layer prepared. */
+int root_build(const struct view *view, struct root *root, struct error *err);
+void root_close(struct root *root);

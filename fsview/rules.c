@@ -149,6 +149,11 @@ struct verdict rules_judge(const struct rules *rules, const char *path)
 	return cursor.verdict;
 }
 
+struct verdict rules_judge_change(const struct rules *rules, const char *path)
+{
+	return rules_judge(rules, *path ? path : "\1");
+}
+
 bool matcher_restricts(const struct rules *rules, const struct matcher *matcher)
 {
 	const struct rule *rule = matcher->rule;

@@ -51,6 +51,10 @@ bool rules_add_alias(struct rules *rules, const struct alias *alias);
 /* `path` is clean and relative to the codebase. No link in it is followed. */
 struct verdict rules_judge(const struct rules *rules, const char *path);
 
+/* The same for a change to the path. No pattern matches the root, which counts as any name in it.
+ */
+struct verdict rules_judge_change(const struct rules *rules, const char *path);
+
 /* The codebase's own file is absent from the jail. */
 static inline bool is_absent(struct verdict verdict)
 {

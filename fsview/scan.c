@@ -144,6 +144,7 @@ static int visit_entries(struct walk *walk, int dir, const struct cursor *cursor
 		any_shown |= shown;
 		buf_resize(&walk->path, length);
 	}
+	mask_sort_children(node);
 	return any_shown;
 }
 

@@ -98,7 +98,7 @@ static int show_rootfs(struct builder *builder, int etc)
 	autoclose int rootfs = open(path, O_PATH | O_CLOEXEC);
 	autoclose int its_etc = open_in_root(rootfs, "/etc", O_PATH | O_DIRECTORY);
 
-	if (builder_mirror(rootfs, builder->root) < 0 ||
+	if (builder_mirror(rootfs, builder->made->root) < 0 ||
 	    (its_etc >= 0 && builder_mirror(its_etc, etc) < 0))
 		return fail_errno(builder->err, "mount the root file system %s", path);
 	return builder_cover(builder, path, "/");
@@ -164,9 +164,10 @@ int build_system(struct builder *builder)
 	autoclose int etc = -1;
 
 	array_each(name, ours)
-		if (mkdirat(builder->root, *name, 0755) < 0)
+		if (mkdirat(builder->made->root, *name, 0755) < 0)
 			return fail_errno(builder->err, "make /%s in the jail", *name);
-	if ((etc = open_dir(builder->root, "etc")) < 0 || generate_etc(builder->view, etc) < 0)
+	if ((etc = open_dir(builder->made->root, "etc")) < 0 ||
+	    generate_etc(builder->view, etc) < 0)
 		return fail_errno(builder->err, "write the jail's /etc");
 	return builder->view->rootfs ? show_rootfs(builder, etc) : show_host(builder);
 }
@@ -190,7 +191,7 @@ int build_devices(struct builder *builder)
 			return -1;
 	}
 	array_each(link, links)
-		if (symlinkat((*link)[1], builder->root, (*link)[0]) < 0)
+		if (symlinkat((*link)[1], builder->made->root, (*link)[0]) < 0)
 			return fail_errno(builder->err, "make /%s in the jail", (*link)[0]);
 	if (builder_attach(builder, tree_new("devpts", pts, MOUNT_ATTR_NOSUID | MOUNT_ATTR_NOEXEC),
 			   "/dev/pts") < 0)
@@ -238,7 +239,7 @@ int build_proc(struct builder *builder)
 					  "containers do. Start the container with --security-opt "
 					  "systempaths=unconfined (Docker) or unmask=ALL (Podman)");
 	/* Keys belong to a uid, not a namespace, so this would list the user's own. */
-	if (proc < 0 || tree_attach(proc, builder->root, "proc") < 0 ||
+	if (proc < 0 || tree_attach(proc, builder->made->root, "proc") < 0 ||
 	    (is_root && seal_proc_for_root(proc) < 0) ||
 	    (cover_in_proc(proc, "keys", true) < 0 && errno != ENOENT))
 		return fail_errno(builder->err, "mount /proc");

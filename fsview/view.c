@@ -286,9 +286,41 @@ static int check_attachment(struct view *view, const struct attachment *attachme
 	return 0;
 }
 
-int view_scan(struct view *view, struct error *err)
+void view_claim(struct view *view)
 {
 	view->codebase_idmapped = mount_as_own(view, view->codebase);
+	attach_git_folder(view);
+}
+
+static void warn_of_tracked_secrets(struct view *view)
+{
+	scoped(git_index_free) struct git_index index = { 0 };
+	autoclose int dir = -1;
+	autofree char *first = NULL, *others = NULL;
+	size_t count = 0;
+
+	if (!view->git_dir || !view->scan.mask.children.count ||
+	    (dir = open(view->git_dir, O_PATH | O_CLOEXEC)) < 0 ||
+	    !git_index_open(dir, "index", &index))
+		return;
+	while (git_index_next(&index)) {
+		const struct mask_node *node = mask_find(&view->scan.mask, index.path.data);
+
+		if (node && node->kind != MASK_DIRECTORY && !count++)
+			first = xstrdup(index.path.data);
+	}
+	others = count > 1 ? xformat(", like %zu more,", count - 1) : xstrdup("");
+	if (count)
+		strings_take(
+			&view->notices,
+			xformat("%s%s is hidden but tracked by git: the history still holds it, "
+				"and git in "
+				"the jail sees it as deleted. To hide the history too: --none .git",
+				first, others));
+}
+
+int view_scan(struct view *view, struct error *err)
+{
 	if (scan_codebase(view->codebase_idmapped < 0 ? view->codebase_fd : view->codebase_idmapped,
 			  view->codebase, &view->rules, &view->scan, err) < 0)
 		return -1;
@@ -298,7 +330,7 @@ int view_scan(struct view *view, struct error *err)
 				     "will fail "
 				     "with \"Value too large\". Give it yours, with chown or chgrp",
 				     view->scan.foreign));
-	attach_git_folder(view);
+	warn_of_tracked_secrets(view);
 	if (view->rootfs && view_check_exposure(view, view->rootfs, err) < 0)
 		return -1;
 	vec_each(attachment, &view->attachments)

@@ -45,6 +45,8 @@ struct view {
 
 /* Checks the spec against the host, and finds the codebase and the user. It is quick. */
 int view_open(struct view *view, const struct spec *spec, struct error *err);
+/* Does what needs the caller's own powers, before it enters a user namespace. */
+void view_claim(struct view *view);
 /* Scans the codebase, from inside a user namespace, and completes the plan. */
 int view_scan(struct view *view, struct error *err);
 void view_free(struct view *view);

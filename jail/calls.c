@@ -78,3 +78,15 @@ const char refused_calls[] =
 	"sethostname setdomainname settimeofday clock_settime clock_adjtime adjtimex reboot "
 	"kexec_load kexec_file_load init_module finit_module delete_module swapon swapoff acct "
 	"quotactl iopl ioperm vhangup";
+
+const char broker_calls[] =
+	"process_vm_readv pidfd_open pidfd_getfd read pread64 write close fcntl dup dup3 lseek "
+	"getdents64 "
+	"openat openat2 statx newfstatat fstat fstatfs readlinkat faccessat faccessat2 umask "
+	"fchdir "
+	"mkdirat mknodat unlinkat renameat renameat2 linkat symlinkat bind ftruncate fchmod "
+	"fchmodat "
+	"fchownat utimensat setxattr removexattr fgetxattr fsetxattr flistxattr "
+	"brk mmap munmap mremap mprotect madvise futex set_robust_list rseq rt_sigaction "
+	"rt_sigprocmask rt_sigreturn getpid gettid tgkill getrandom clock_gettime pause ppoll exit "
+	"exit_group";

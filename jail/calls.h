@@ -5,3 +5,6 @@
 extern const char allowed_calls[];
 /* These fail with EPERM. Any other call fails with ENOSYS, which makes libraries fall back. */
 extern const char refused_calls[];
+
+/* The broker may also start threads and answer its listener. */
+extern const char broker_calls[];

@@ -1,4 +1,4 @@
-/* Init's steps from the builder of a jail to a process like any other in it. */
+/* Init's steps from the owner of its namespaces to a process like any other in the jail. */
 #pragma once
 
 #include "jail/filter.h"
@@ -6,9 +6,9 @@
 struct confinement {
 	struct owner owner;
 	struct filters filters;
+	int listener; /* set by confine(): for the broker, or -1 if the host allows none */
 };
 
 /* Lets the capabilities that confine() needs outlive one exec. Reports by errno. */
 int confine_keep_powers(void);
-/* The current directory is the new root. */
 int confine(struct confinement *confinement, struct error *err);

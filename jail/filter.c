@@ -8,8 +8,9 @@
 #include "jail/policy.h"
 #include "policy.inc"
 
-int filters_make(const struct spec *spec, bool pin_cpus, struct filters *out, struct error *err)
+int filters_make(const struct rules *rules, bool pin_cpus, struct filters *out, struct error *err)
 {
+	const struct spec *spec = rules->spec;
 	call_numbers denied = { 0 };
 	int result = 0;
 
@@ -18,6 +19,10 @@ int filters_make(const struct spec *spec, bool pin_cpus, struct filters *out, st
 					&out->jail);
 	else
 		buf_add(&out->jail, built_in_policy, sizeof built_in_policy);
+	if (rules->write_mode == WRITE_MIXED)
+		buf_add(&out->traps, traps_for_changes, sizeof traps_for_changes);
+	else
+		buf_add(&out->traps, traps_for_renames, sizeof traps_for_renames);
 	vec_each(call, &spec->denied_calls)
 		vec_push(&denied, *call);
 	if (pin_cpus)
@@ -31,6 +36,7 @@ int filters_make(const struct spec *spec, bool pin_cpus, struct filters *out, st
 void filters_free(struct filters *filters)
 {
 	buf_free(&filters->jail);
+	buf_free(&filters->traps);
 	buf_free(&filters->command);
 }
 
@@ -40,4 +46,9 @@ int filter_load(const struct buf *program, unsigned flags)
 				     (void *)program->data };
 
 	return (int)syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, flags, &header);
+}
+
+int filter_load_for_broker(void)
+{
+	return filter_load(&(struct buf){ (char *)broker_policy, sizeof broker_policy }, 0);
 }

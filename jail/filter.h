@@ -2,15 +2,18 @@
 #pragma once
 
 #include "base/buf.h"
-#include "config/spec.h"
+#include "fsview/rules.h"
 
 struct filters {
 	struct buf jail;    /* for init, and so for all */
+	struct buf traps;   /* which of the calls that it allows go to the broker */
 	struct buf command; /* what the spec denies, which init itself may need. Often empty */
 };
 
-int filters_make(const struct spec *spec, bool pin_cpus, struct filters *out, struct error *err);
+int filters_make(const struct rules *rules, bool pin_cpus, struct filters *out, struct error *err);
 void filters_free(struct filters *filters);
 
+/* Confines the caller to what a broker needs. Reports by errno. */
+int filter_load_for_broker(void);
 /* The caller has set no-new-privs. Returns as seccomp(2) does. */
 int filter_load(const struct buf *program, unsigned flags);

@@ -145,26 +145,30 @@ static void serve(struct init *init)
 static int set_up(struct init *init, struct error *err)
 {
 	scoped(message_free) struct message setup = { 0 }, ready = { .type = INIT_READY };
-	autoclose int root = -1;
 	sigset_t deaths;
+	int built;
 
+	close(INIT_LOADED);
 	if (message_receive(INIT_SOCKET, &setup) <= 0 || setup.type != INIT_SETUP)
 		return fail(err, "init got no instructions");
 	get_bytes(&setup, &init->confinement.owner, sizeof init->confinement.owner);
 	get_buf(&setup, &init->confinement.filters.jail);
+	get_buf(&setup, &init->confinement.filters.traps);
 	get_buf(&setup, &init->confinement.filters.command);
 	if (confine(&init->confinement, err) < 0)
 		return -1;
-	/* With no handler, the kernel lets no signal from inside the jail reach its init. */
-	reset_signals();
+	/* Init has no handlers, so the kernel lets no signal from inside the jail reach it. */
 	sigemptyset(&deaths);
 	sigaddset(&deaths, SIGCHLD);
 	if (sigprocmask(SIG_BLOCK, &deaths, NULL) < 0 || prctl(PR_SET_NAME, INIT_NAME) < 0 ||
-	    (init->signals = signalfd(-1, &deaths, SFD_CLOEXEC)) < 0 ||
-	    (root = open("/", O_PATH | O_CLOEXEC)) < 0)
+	    (init->signals = signalfd(-1, &deaths, SFD_CLOEXEC)) < 0)
 		return fail_errno(err, "set up init");
-	put_fd(&ready, root);
+	/* Until the builder has succeeded, our root is the host's. */
+	if (wait(&built) < 0 || built != 0)
+		return fail(err, "the jail's builder was killed");
+	put_fd(&ready, init->confinement.listener);
 	tell_keeper(&ready);
+	close_fd(&init->confinement.listener);
 	return 0;
 }
 

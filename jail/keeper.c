@@ -9,8 +9,6 @@
 #include "base/log.h"
 #include "base/process.h"
 #include "base/userns.h"
-#include "fsview/home.h"
-#include "fsview/layer.h"
 #include "jail/keeping.h"
 #include "jail/presence.h"
 
@@ -49,41 +47,16 @@ static int govern(struct keeper *keeper, struct error *err)
 
 static int gain_powers(struct keeper *keeper, struct error *err)
 {
-	(void)keeper;
+	view_claim(keeper->order.view);
 	return userns_enter(err);
-}
-
-static int plan_view(struct keeper *keeper, struct error *err)
-{
-	struct view *view = keeper->order.view;
-
-	if (view->rules.write_mode == WRITE_MIXED)
-		return fail(err,
-			    "these rules make some paths writable and others not, which is not "
-			    "supported yet. Hide files with --secret, or use --preset read-only");
-	return view_scan(view, err) < 0 ? -1
-					: aliases_write(keeper->order.jail->dir, &view->rules, err);
-}
-
-static int prepare_layer(struct keeper *keeper, struct error *err)
-{
-	int dir = keeper->order.jail->dir;
-	bool is_new = faccessat(dir, LAYER_UPPER, F_OK, 0) < 0;
-
-	if (layer_prepare(keeper->order.view, dir, err) == 0 &&
-	    (!is_new || home_fill(keeper->order.view, dir, err) == 0))
-		return 0;
-	if (is_new)
-		remove_tree(dir, LAYER_UPPER);
-	return -1;
 }
 
 static int start_init(struct keeper *keeper, struct error *err)
 {
 	scoped(filters_free) struct filters filters = { 0 };
-	const struct view *view = keeper->order.view;
+	struct view *view = keeper->order.view;
 
-	if (filters_make(view->spec, keeper->governor.by[LIMIT_CPUS] == BY_AFFINITY, &filters,
+	if (filters_make(&view->rules, keeper->governor.by[LIMIT_CPUS] == BY_AFFINITY, &filters,
 			 err) < 0)
 		return -1;
 	return launch_init(view, keeper->order.jail->dir, &filters, &keeper->init, err);
@@ -98,28 +71,59 @@ static int announce(struct keeper *keeper, struct error *err)
 	return keeper->listener < 0 ? -1 : 0;
 }
 
+static int hear_news(struct keeper *keeper, enum message_type type, struct message *news,
+		     struct error *err)
+{
+	if (message_receive(keeper->init.socket, news) <= 0)
+		return fail(err, "the jail's init died as it started");
+	return news->type == type ? 0 : fail(err, "%s", get_text(news));
+}
+
+static int await_builder(struct keeper *keeper, struct error *err)
+{
+	scoped(message_free) struct message news = { 0 };
+	struct view *view = keeper->order.view;
+	struct root *root = &keeper->root;
+
+	if (hear_news(keeper, INIT_BUILT, &news, err) < 0)
+		return -1;
+	strings_free(&view->notices);
+	get_strings(&news, &view->notices);
+	get_strings(&news, &root->workspace_paths);
+	root->root = get_fd(&news);
+	root->mask = get_fd(&news);
+	root->workspace = get_fd(&news);
+	root->broker_root = get_fd(&news);
+	keeper->watchdog =
+		(struct watchdog){ &keeper->governor, keeper->order.jail->dir, root->root };
+	return aliases_read(keeper->order.jail->dir, &view->rules, err);
+}
+
 static int await_init(struct keeper *keeper, struct error *err)
 {
 	scoped(message_free) struct message news = { 0 };
 
-	if (message_receive(keeper->init.socket, &news) <= 0)
-		return fail(err, "the jail's init died as it started");
-	if (news.type != INIT_READY)
-		return fail(err, "%s", get_text(&news));
-	keeper->watchdog =
-		(struct watchdog){ &keeper->governor, keeper->order.jail->dir, get_fd(&news) };
-	return 0;
+	if (hear_news(keeper, INIT_READY, &news, err) < 0)
+		return -1;
+	keeper->brokerage =
+		(struct brokerage){ keeper->order.view, &keeper->root, keeper->init.pidfd,
+				    keeper->log,	get_fd(&news), -1 };
+	return brokerage_check(&keeper->brokerage, &keeper->order.view->notices, err);
 }
 
 static int start(struct keeper *keeper, struct error *err)
 {
+	/* clang-format off */
 	static int (*const steps[])(struct keeper *, struct error *) = {
-		leave_client,		   /* so that Ctrl-Z on the client stops no timer */
-		govern,	      gain_powers, /* the scan must see all that the overlay can */
-		plan_view,    prepare_layer, start_init,
-		announce, /* while init builds the root, and before any command runs */
+		leave_client, /* so that Ctrl-Z on the client stops no timer */
+		govern,
+		gain_powers,  /* to measure and compare what the jail wrote, whatever its modes */
+		start_init,
+		announce,     /* while the root is built, and before any command runs */
+		await_builder,
 		await_init,
 	};
+	/* clang-format on */
 
 	array_each(step, steps)
 		if ((*step)(keeper, err) < 0)
@@ -135,6 +139,7 @@ static void serve_once(struct keeper *keeper)
 	enum {
 		INIT,
 		OWNER,
+		BROKER,
 		SIGNALS,
 		LISTENER,
 		VISITORS
@@ -145,6 +150,7 @@ static void serve_once(struct keeper *keeper)
 
 	sources[INIT] = (struct pollfd){ keeper->init.socket, POLLIN };
 	sources[OWNER] = (struct pollfd){ keeper->owner, POLLIN };
+	sources[BROKER] = brokerage_wants(&keeper->brokerage);
 	sources[SIGNALS] = (struct pollfd){ keeper->signals, POLLIN };
 	sources[LISTENER] = (struct pollfd){ keeper->listener, POLLIN };
 	for (size_t i = VISITORS; i < count; i++)
@@ -155,6 +161,8 @@ static void serve_once(struct keeper *keeper)
 		keeper->is_ending = true;
 	if (sources[INIT].revents)
 		keeper_hear_init(keeper);
+	if (sources[BROKER].revents & POLLIN)
+		brokerage_act(&keeper->brokerage);
 	if (sources[OWNER].revents)
 		keeper_hear_owner(keeper);
 	for (size_t i = count; i-- > VISITORS;)
@@ -220,6 +228,7 @@ static void finish(struct keeper *keeper, const struct error *failure)
 
 	if (!failure)
 		end_processes(keeper);
+	brokerage_stop(&keeper->brokerage);
 	presence_withdraw(jail->dir);
 	if (keeper->command.id)
 		keeper_settle_outcome(keeper);
@@ -231,7 +240,7 @@ static void finish(struct keeper *keeper, const struct error *failure)
 	else
 		message_send(keeper->owner, &ended);
 
-	close_fd(&keeper->watchdog.root);
+	root_close(&keeper->root);
 	end_init(keeper);
 	presence_forget(jail->dir);
 	flock(jail->dir, LOCK_UN);
@@ -241,7 +250,7 @@ static void finish(struct keeper *keeper, const struct error *failure)
 static void keep(const struct keeper_order *order, int owner)
 {
 	struct keeper keeper = {
-		.order = *order, .owner = owner, .init = { 0, -1, -1 }, .watchdog.root = -1
+		.order = *order, .owner = owner, .init = { 0, -1, -1 }, .root = NO_ROOT
 	};
 	struct error err;
 	bool started = start(&keeper, &err) == 0;

@@ -2,6 +2,7 @@
  */
 #pragma once
 
+#include "jail/brokerage.h"
 #include "jail/keeper.h"
 #include "jail/launch.h"
 #include "jail/protocol.h"
@@ -19,6 +20,8 @@ struct keeper {
 	struct keeper_order order;
 	struct governor governor;
 	struct init_handle init;
+	struct root root;
+	struct brokerage brokerage;
 	struct watchdog watchdog;
 	int listener, signals, log;
 	int owner; /* the first client, with whom the jail ends */

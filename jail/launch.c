@@ -9,15 +9,16 @@
 #include "base/process.h"
 #include "base/userns.h"
 #include "fsview/mounts.h"
-#include "fsview/root.h"
 #include "fsview/system.h"
+#include "jail/build.h"
 #include "jail/confine.h"
 #include "jail/init.h"
 #include "jail/protocol.h"
 #include "netns/loopback.h"
 
-#define NAMESPACES                                                                                 \
-	(CLONE_NEWUSER | CLONE_NEWNS | CLONE_NEWPID | CLONE_NEWIPC | CLONE_NEWUTS | CLONE_NEWCGROUP)
+/* Those that the builder needs come first. Init makes the rest while the builder works. */
+#define FIRST_NAMESPACES (CLONE_NEWUSER | CLONE_NEWNS | CLONE_NEWPID)
+#define OTHER_NAMESPACES (CLONE_NEWIPC | CLONE_NEWUTS | CLONE_NEWCGROUP)
 
 /* A mount from another namespace cannot be copied, so the program has to be found by its path. */
 static int mount_own_program(int self, int stage)
@@ -45,38 +46,57 @@ static int copy_own_program(int self)
 
 /* A command can name /proc/self/exe as its interpreter, and so get hold of the file that init runs
  * from (CVE-2019-5736). That must not be the host's. The exec also leaves behind the client's
- * environment and arguments, and all that the scan learnt. */
-static int exec_init(const struct root *root, int socket, struct error *err)
+ * environment and arguments. */
+static int exec_init(const struct root *root, int socket, int loaded, struct error *err)
 {
 	autoclose int self = open("/proc/self/exe", O_RDONLY | O_CLOEXEC);
 	autoclose int program = self < 0 ? -1 : mount_own_program(self, root->stage);
-	autoclose int moved = -1;
+	int handed[] = { socket, loaded, -1 };
 
-	if (self < 0 || (program < 0 && (program = copy_own_program(self)) < 0) ||
-	    (moved = fcntl(program, F_DUPFD_CLOEXEC, INIT_SOCKET + 1)) < 0)
+	if (self < 0 || (program < 0 && (program = copy_own_program(self)) < 0))
 		return fail_errno(err, "make a read-only copy of this program");
-	if (fchdir(root->root) < 0 || confine_keep_powers() < 0 || dup2(socket, INIT_SOCKET) < 0 ||
-	    fcntl(INIT_SOCKET, F_SETFD, 0) < 0)
+	handed[2] = program;
+	array_each(fd, handed)
+		if ((*fd = fcntl(*fd, F_DUPFD_CLOEXEC, INIT_LOADED + 1)) < 0)
+			return fail_errno(err, "hand over to init");
+	if (chdir("/") < 0 || confine_keep_powers() < 0 || dup2(handed[0], INIT_SOCKET) < 0 ||
+	    dup2(handed[1], INIT_LOADED) < 0)
 		return fail_errno(err, "hand over to init");
-	execveat(moved, "", (char *[]){ INIT_NAME, NULL }, (char *[]){ NULL }, AT_EMPTY_PATH);
+	execveat(handed[2], "", (char *[]){ INIT_NAME, NULL }, (char *[]){ NULL }, AT_EMPTY_PATH);
 	return fail_errno(err, "start init");
 }
 
-static int become_init(const struct view *view, int socket, struct error *err)
+static int make_other_namespaces(const struct spec *spec, struct error *err)
+{
+	if (unshare(OTHER_NAMESPACES | (spec->host_network ? 0 : CLONE_NEWNET)) < 0) {
+		error_set(err, errno, "cannot make the jail's namespaces");
+		return userns_explain_refusal(err);
+	}
+	if (sethostname(JAIL_HOSTNAME, sizeof JAIL_HOSTNAME - 1) < 0)
+		return fail_errno(err, "name the jail's host");
+	return !spec->host_network && loopback_raise(err) < 0 ? userns_explain_powerless(err) : 0;
+}
+
+static int become_init(struct view *view, int socket, struct error *err)
 {
 	scoped(message_free) struct message mapped = { 0 };
 	struct root root;
+	int loaded[2];
+	pid_t builder;
 
-	if (prctl(PR_SET_PDEATHSIG, SIGKILL) < 0 ||
-	    sethostname(JAIL_HOSTNAME, sizeof JAIL_HOSTNAME - 1) < 0) {
-		error_set(err, errno, "cannot name the jail's host");
-		return userns_explain_powerless(err);
-	}
-	if (!view->spec->host_network && loopback_raise(err) < 0)
-		return userns_explain_powerless(err);
-	if (message_receive(socket, &mapped) <= 0)
+	if (prctl(PR_SET_PDEATHSIG, SIGKILL) < 0 || message_receive(socket, &mapped) <= 0)
 		return fail(err, "the keeper is gone");
-	return root_build(view, &root, err) < 0 ? -1 : exec_init(&root, socket, err);
+	if (root_stage(&root, err) < 0)
+		return -1;
+	if (pipe2(loaded, O_CLOEXEC) < 0 || (builder = fork()) < 0)
+		return fail_errno(err, "start the jail's builder");
+	if (builder == 0) {
+		close(loaded[1]);
+		_exit(build_jail(view, &root, socket, loaded[0]));
+	}
+	return make_other_namespaces(view->spec, err) < 0
+		       ? -1
+		       : exec_init(&root, socket, loaded[1], err);
 }
 
 static int send_setup(int socket, const struct view *view, const struct filters *filters)
@@ -85,11 +105,12 @@ static int send_setup(int socket, const struct view *view, const struct filters 
 
 	put_bytes(&setup, &view->identity.owner, sizeof view->identity.owner);
 	put_buf(&setup, &filters->jail);
+	put_buf(&setup, &filters->traps);
 	put_buf(&setup, &filters->command);
 	return message_send(socket, &setup);
 }
 
-int launch_init(const struct view *view, int jail_dir, const struct filters *filters,
+int launch_init(struct view *view, int jail_dir, const struct filters *filters,
 		struct init_handle *out, struct error *err)
 {
 	int ends[2];
@@ -98,8 +119,7 @@ int launch_init(const struct view *view, int jail_dir, const struct filters *fil
 	if (fchdir(jail_dir) < 0 || message_socketpair(ends) < 0)
 		return fail_errno(err, "prepare for init");
 	out->socket = ends[0];
-	out->pid =
-		fork_into(NAMESPACES | (view->spec->host_network ? 0 : CLONE_NEWNET), &out->pidfd);
+	out->pid = fork_into(FIRST_NAMESPACES, &out->pidfd);
 	if (out->pid == 0) {
 		close(ends[0]);
 		become_init(view, ends[1], err);

@@ -10,6 +10,7 @@ struct init_handle {
 	int socket;
 };
 
-/* Returns while init is still building. It then says INIT_READY, or TELL_FAILED. */
-int launch_init(const struct view *view, int jail_dir, const struct filters *filters,
+/* Returns at once. Notices and INIT_BUILT follow on the socket, then INIT_READY; or TELL_FAILED.
+ * The view is opened and not yet scanned. */
+int launch_init(struct view *view, int jail_dir, const struct filters *filters,
 		struct init_handle *out, struct error *err);

@@ -1,6 +1,7 @@
 #include "jail/policy.h"
 
 #include <linux/filter.h>
+#include <linux/seccomp.h>
 #include <sched.h>
 #include <seccomp.h>
 #include <string.h>
@@ -10,10 +11,12 @@
 
 #include "base/error.h"
 #include "base/fd.h"
+#include "fsview/broker/shapes.h"
 #include "jail/calls.h"
 
 #define PROGRAM_MAX (BPF_MAXINSNS * sizeof(struct sock_filter))
 #define AS_BINARY_TREE 2
+#define API_WITH_NOTIFY 5
 
 struct compiler {
 	scmp_filter_ctx context;
@@ -24,6 +27,8 @@ struct compiler {
 
 static void start(struct compiler *compiler, uint32_t otherwise)
 {
+	/* What the building machine's kernel supports is beside the point. */
+	seccomp_api_set(API_WITH_NOTIFY);
 	compiler->context = seccomp_init(otherwise);
 	if (!compiler->context) {
 		compiler->result = -ENOMEM;
@@ -131,6 +136,48 @@ int policy_compile(const int *extra, size_t count, struct buf *program)
 	add_names(&compiler, SCMP_ACT_ERRNO(EPERM), refused_calls);
 	for (size_t i = 0; i < count; i++)
 		add_rule(&compiler, SCMP_ACT_ALLOW, extra[i], 0, NULL);
+	return finish(&compiler, program);
+}
+
+static void trap_when(struct compiler *compiler, int call, unsigned position, unsigned any_of)
+{
+	for (unsigned bit = 1; bit && bit <= any_of; bit <<= 1)
+		if (any_of & bit)
+			add_rule(compiler, SCMP_ACT_NOTIFY, call, 1,
+				 &SCMP_CMP(position - 1, SCMP_CMP_MASKED_EQ, bit, bit));
+}
+
+int policy_compile_traps(bool renames_only, struct buf *program)
+{
+	struct compiler compiler = { 0 };
+
+	start(&compiler, SCMP_ACT_ALLOW);
+	for (const struct shape *shape = shapes; shape->name; shape++) {
+		int call = seccomp_syscall_resolve_name(shape->name);
+
+		if (renames_only && shape->operation != OP_RENAME)
+			continue;
+		if (shape->operation == OP_OPEN && shape->flags)
+			trap_when(&compiler, call, shape->flags, OPEN_CHANGES);
+		else if (shape->operation == OP_ACCESS)
+			trap_when(&compiler, call, shape->value, W_OK);
+		else
+			add_rule(&compiler, SCMP_ACT_NOTIFY, call, 0, NULL);
+	}
+	return finish(&compiler, program);
+}
+
+int policy_compile_for_broker(struct buf *program)
+{
+	struct compiler compiler = { 0 };
+
+	start(&compiler, SCMP_ACT_ERRNO(ENOSYS));
+	add_names(&compiler, SCMP_ACT_ALLOW, broker_calls);
+	add_rule(&compiler, SCMP_ACT_ALLOW, SCMP_SYS(clone), 1,
+		 &SCMP_A0(SCMP_CMP_MASKED_EQ, CLONE_THREAD, CLONE_THREAD));
+	add_rule(&compiler, SCMP_ACT_ALLOW, SCMP_SYS(ioctl), 1,
+		 &SCMP_A1(SCMP_CMP_MASKED_EQ, _IOC_TYPEMASK << _IOC_TYPESHIFT,
+			  SECCOMP_IOC_MAGIC << _IOC_TYPESHIFT));
 	return finish(&compiler, program);
 }
 

@@ -6,6 +6,10 @@
 
 /* Appends a BPF program: the allow-list, with `extra` allowed too. */
 int policy_compile(const int *extra, size_t count, struct buf *program);
+/* Appends one that hands the broker every call that changes a file, or the renames alone. */
+int policy_compile_traps(bool renames_only, struct buf *program);
+/* Appends the broker's own allow-list. */
+int policy_compile_for_broker(struct buf *program);
 /* Appends one that refuses these calls and allows the rest. */
 int policy_compile_denial(const int *calls, size_t count, struct buf *program);
 

@@ -4,25 +4,29 @@
 
 #include "jail/policy.h"
 
-static void print_program(const char *name, const struct buf *program)
+static void print_program(const char *name, int compiled, struct buf *program)
 {
 	const struct sock_filter *code = (const void *)program->data;
 
+	if (compiled < 0) {
+		perror("cannot compile the seccomp policy");
+		exit(1);
+	}
 	printf("static const struct sock_filter %s[] = {\n", name);
 	for (size_t i = 0; i < program->length / sizeof *code; i++)
 		printf("\t{ %#x, %u, %u, %#x },\n", code[i].code, code[i].jt, code[i].jf,
 		       code[i].k);
 	printf("};\n");
+	buf_free(program);
 }
 
 int main(void)
 {
-	scoped(buf_free) struct buf program = { 0 };
+	struct buf program = { 0 };
 
-	if (policy_compile(NULL, 0, &program) < 0) {
-		perror("cannot compile the seccomp policy");
-		return 1;
-	}
-	print_program("built_in_policy", &program);
+	print_program("built_in_policy", policy_compile(NULL, 0, &program), &program);
+	print_program("traps_for_changes", policy_compile_traps(false, &program), &program);
+	print_program("traps_for_renames", policy_compile_traps(true, &program), &program);
+	print_program("broker_policy", policy_compile_for_broker(&program), &program);
 	return fclose(stdout) != 0;
 }

@@ -34,7 +34,8 @@ enum message_type {
 	INIT_SIGNAL, /* id, signal */
 	INIT_CLEAR,  /* end every process */
 	/* init to keeper */
-	INIT_READY,   /* the jail's root */
+	INIT_BUILT,   /* from the builder: notices, and struct root */
+	INIT_READY,   /* the seccomp listener */
 	INIT_SPAWNED, /* id, streams */
 	INIT_EXITED,  /* id, exit */
 	INIT_CLEARED, /* processor time of all that were ended */

@@ -1,0 +1,13 @@
+/* Capabilities. These report by errno. */
+#pragma once
+
+#include <linux/capability.h>
+
+#include "base/dir.h"
+
+#define POWER(capability) (1u << (capability))
+
+/* An exec would otherwise take them from any uid but 0. */
+int powers_keep_across_exec(unsigned powers);
+/* Becomes `owner` if the caller is root, and gives up all but `kept`, for good. */
+int powers_drop(struct owner owner, unsigned kept);

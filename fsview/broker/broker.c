@@ -1,0 +1,168 @@
+#include <pthread.h>
+#include <seccomp.h>
+#include <string.h>
+#include <sys/ioctl.h>
+
+#include "fsview/broker/call.h"
+
+#define CALL_NUMBERS 512
+#define STACK_SIZE (2 << 20)
+/* Since Linux 6.6: hand the processor straight over, instead of waking the other side elsewhere. */
+#define SET_LISTENER_FLAGS SECCOMP_IOW(4, uint64_t)
+#define SYNC_WAKE_UP 1
+
+struct broker {
+	const struct broker_setup *setup;
+	const struct shape *shape_of[CALL_NUMBERS];
+	pthread_mutex_t
+		lock; /* over the workspace's names, our umask, our directory and `is_busy` */
+	bool is_busy[BROKER_THREADS_MAX];
+};
+
+static handler *const handlers[] = {
+	[OP_OPEN] = on_open,	     [OP_OPEN_HOW] = on_open_how,  [OP_TRUNCATE] = on_truncate,
+	[OP_ACCESS] = on_access,     [OP_MKDIR] = on_mkdir,	   [OP_MKNOD] = on_mknod,
+	[OP_SYMLINK] = on_symlink,   [OP_BIND] = on_bind,	   [OP_UNLINK] = on_unlink,
+	[OP_LINK] = on_link,	     [OP_RENAME] = on_rename,	   [OP_CHMOD] = on_attribute,
+	[OP_CHOWN] = on_attribute,   [OP_UTIME] = on_attribute,	   [OP_UTIMES] = on_attribute,
+	[OP_UTIMENS] = on_attribute, [OP_SETXATTR] = on_attribute, [OP_REMOVEXATTR] = on_attribute,
+};
+
+static void send_answer(int listener, uint64_t id, long answer)
+{
+	struct seccomp_notif_resp response = { .id = id };
+
+	if (answer == PASS)
+		response.flags = SECCOMP_USER_NOTIF_FLAG_CONTINUE;
+	else if (answer < 0)
+		response.error = (int)answer;
+	else
+		response.val = answer;
+	ioctl(listener, SECCOMP_IOCTL_NOTIF_SEND, &response);
+}
+
+void broker_pass(int listener, uint64_t id)
+{
+	send_answer(listener, id, PASS);
+}
+
+long call_answer_with_file(struct call *call, int fd, bool may_be_run)
+{
+	/* Sending with the answer saves a round trip. But then our copy may still be open as the
+	 * caller closes its own and runs the file, which would fail with ETXTBSY. */
+	struct seccomp_notif_addfd file = { .id = call->request->id,
+					    .flags = may_be_run ? 0 : SECCOMP_ADDFD_FLAG_SEND,
+					    .srcfd = (uint32_t)fd,
+					    .newfd_flags = (uint32_t)call->flags & O_CLOEXEC };
+	long answer = answer_of(ioctl(call->setup->listener, SECCOMP_IOCTL_NOTIF_ADDFD, &file));
+
+	close(fd);
+	return answer >= 0 && !may_be_run ? ANSWERED : answer;
+}
+
+static long decide(struct call *call)
+{
+	const struct seccomp_data *data = &call->request->data;
+	long answer;
+
+	if ((unsigned)data->nr >= CALL_NUMBERS || !(call->shape = call->broker->shape_of[data->nr]))
+		return PASS;
+	call->flags = call->shape->implied_flags |
+		      (call->shape->flags ? (int)data->args[call->shape->flags - 1] : 0);
+	do
+		answer = handlers[call->shape->operation](call);
+	while (answer == AGAIN);
+	return answer;
+}
+
+/* False once this thread has a successor. */
+static bool serve_one(struct broker *broker, struct seccomp_notif *request)
+{
+	struct call call = { broker, broker->setup, request };
+	long answer;
+
+	memset(request, 0, sizeof *request);
+	if (ioctl(broker->setup->listener, SECCOMP_IOCTL_NOTIF_RECV, request) < 0) {
+		if (errno != ENOENT && errno != EINTR)
+			_exit(EXIT_FAILURE);
+		return true;
+	}
+	pthread_mutex_lock(&broker->lock);
+	answer = decide(&call);
+	pthread_mutex_unlock(&broker->lock);
+	if (answer != ANSWERED)
+		send_answer(broker->setup->listener, request->id, answer);
+	return !call.has_successor;
+}
+
+static size_t free_slot(const struct broker *broker)
+{
+	size_t slot = 0;
+
+	while (slot < BROKER_THREADS_MAX && broker->is_busy[slot])
+		slot++;
+	return slot;
+}
+
+static void *receive(void *context)
+{
+	struct broker *broker = context;
+	size_t slot;
+
+	pthread_mutex_lock(&broker->lock);
+	broker->is_busy[slot = free_slot(broker)] = true;
+	pthread_mutex_unlock(&broker->lock);
+	while (serve_one(broker, &broker->setup->in_hand->by_thread[slot]))
+		continue;
+	pthread_mutex_lock(&broker->lock);
+	broker->is_busy[slot] = false;
+	pthread_mutex_unlock(&broker->lock);
+	return NULL;
+}
+
+static bool start_receiver(struct broker *broker)
+{
+	pthread_attr_t attributes;
+	pthread_t thread;
+	bool started;
+
+	pthread_attr_init(&attributes);
+	pthread_attr_setdetachstate(&attributes, PTHREAD_CREATE_DETACHED);
+	pthread_attr_setstacksize(&attributes, STACK_SIZE);
+	started = pthread_create(&thread, &attributes, receive, broker) == 0;
+	pthread_attr_destroy(&attributes);
+	return started;
+}
+
+/* If no thread can be had, the others wait after all. */
+void call_let_others_go(struct call *call)
+{
+	if (!call->has_successor && free_slot(call->broker) < BROKER_THREADS_MAX)
+		call->has_successor = start_receiver(call->broker);
+	pthread_mutex_unlock(&call->broker->lock);
+}
+
+void call_resume(struct call *call)
+{
+	int saved = errno;
+
+	pthread_mutex_lock(&call->broker->lock);
+	errno = saved;
+}
+
+void broker_serve(const struct broker_setup *setup)
+{
+	struct broker broker = { .setup = setup, .lock = PTHREAD_MUTEX_INITIALIZER };
+
+	for (const struct shape *shape = shapes; shape->name; shape++) {
+		int number = seccomp_syscall_resolve_name(shape->name);
+
+		if (number >= 0 && number < CALL_NUMBERS)
+			broker.shape_of[number] = shape;
+	}
+	ioctl(setup->listener, SET_LISTENER_FLAGS, SYNC_WAKE_UP);
+	receive(&broker);
+	/* The others use this stack frame, and /proc/self is this thread's. */
+	for (;;)
+		pause();
+}

@@ -1,0 +1,105 @@
+/* The caller's memory, descriptors and settings. Any of them may change once it is read. */
+#include <stdio.h>
+#include <sys/param.h>
+#include <sys/syscall.h>
+#include <sys/uio.h>
+
+#include "base/process.h"
+#include "base/text.h"
+#include "fsview/broker/call.h"
+
+#define PAGE 4096
+#define LIKELY_PATH 256
+
+int caller_read(const struct call *call, uint64_t address, void *bytes, size_t size)
+{
+	struct iovec ours = { bytes, size };
+	struct iovec theirs = { (void *)(uintptr_t)address,
+				size }; /* NOLINT: it is their pointer */
+
+	if (process_vm_readv((pid_t)call->request->pid, &ours, 1, &theirs, 1, 0) != (ssize_t)size)
+		return fail_with(EFAULT);
+	return 0;
+}
+
+int caller_read_text(const struct call *call, uint64_t address, char *text, size_t size)
+{
+	/* Never across the end of a page, as the next one may not be mapped. */
+	for (size_t have = 0, step; have < size; have += step) {
+		step = MIN(MIN(size - have, PAGE - (address + have) % PAGE),
+			   have ? PAGE : LIKELY_PATH);
+		if (caller_read(call, address + have, text + have, step) < 0)
+			return -1;
+		if (memchr(text + have, '\0', step))
+			return 0;
+	}
+	return fail_with(ENAMETOOLONG);
+}
+
+static char *read_status(const struct call *call)
+{
+	char path[32];
+
+	snprintf(path, sizeof path, "%u/status", call->request->pid);
+	return read_text(call->setup->proc, path);
+}
+
+int caller_file(const struct call *call, int fd)
+{
+	autofree char *status = read_status(call);
+	autoclose int pidfd = (int)syscall(SYS_pidfd_open, (pid_t)keyed_number(status, "Tgid:"), 0);
+
+	return pidfd < 0 ? -1 : (int)syscall(SYS_pidfd_getfd, pidfd, fd, 0);
+}
+
+int caller_handle(const struct call *call, int fd)
+{
+	char path[48];
+	int handle;
+
+	if (fd == AT_FDCWD)
+		snprintf(path, sizeof path, "%u/cwd", call->request->pid);
+	else
+		snprintf(path, sizeof path, "%u/fd/%d", call->request->pid, fd);
+	handle = openat(call->setup->proc, path, O_PATH | O_CLOEXEC);
+	/* The fd directory of a process that is not dumpable belongs to root. */
+	return handle < 0 && errno == EACCES ? caller_file(call, fd) : handle;
+}
+
+int caller_adopt_umask(const struct call *call)
+{
+	char path[32], start[160];
+	autoclose int status = -1;
+	const char *line;
+	ssize_t size;
+
+	snprintf(path, sizeof path, "%u/status", call->request->pid);
+	if ((status = openat(call->setup->proc, path, O_RDONLY | O_CLOEXEC)) < 0 ||
+	    (size = read(status, start, sizeof start - 1)) < 0)
+		return -1;
+	start[size] = '\0';
+	if (!(line = strstr(start, "\nUmask:")))
+		return fail_with(ESRCH);
+	umask((mode_t)strtoul(line + strlen("\nUmask:"), NULL, 8));
+	return 0;
+}
+
+/* Such a line has a number for each PID namespace from ours inwards. */
+static unsigned long innermost(const char *status, const char *key)
+{
+	char *at = status ? strstr(status, key) : NULL;
+	unsigned long number = 0;
+
+	for (at = at ? at + strlen(key) : NULL; at && *at == '\t';)
+		number = strtoul(at, &at, 10);
+	return number;
+}
+
+char *caller_proc_path(const struct call *call, bool of_thread)
+{
+	autofree char *status = read_status(call);
+	unsigned long process = innermost(status, "\nNStgid:");
+
+	return of_thread ? xformat("%lu/task/%lu", process, innermost(status, "\nNSpid:"))
+			 : xformat("%lu", process);
+}

@@ -1,0 +1,29 @@
+/* The keeper's care of the broker: it starts one at the first trapped call, and another if that one
+ * dies. A jail that makes no such call never has one. */
+#pragma once
+
+#include <poll.h>
+
+#include "fsview/root.h"
+
+struct brokerage {
+	const struct view *view;
+	const struct root *root;
+	int init_pidfd;
+	int log;
+	int listener; /* -1 if the host allows none */
+	int pidfd;
+	pid_t pid; /* 0 while there is no broker */
+	struct calls_in_hand *in_hand;
+	bool is_ruled_out; /* then every call goes on to the kernel */
+};
+
+/* NULL if this host allows a broker; else why not, with the cure. */
+const char *broker_obstacle(bool has_listener);
+/* Fails if the rules need a broker that cannot be had. */
+int brokerage_check(struct brokerage *brokerage, strings *notices, struct error *err);
+
+struct pollfd brokerage_wants(const struct brokerage *brokerage);
+void brokerage_act(struct brokerage *brokerage);
+/* When it returns, no broker is changing any file. */
+void brokerage_stop(struct brokerage *brokerage);
