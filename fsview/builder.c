@@ -4,7 +4,7 @@
 #include "base/path.h"
 #include "base/text.h"
 
-static int make_place(int dir, const char *name, bool directory)
+int make_place(int dir, const char *name, bool directory)
 {
 	return directory ? mkdirat(dir, name, 0755) : mknodat(dir, name, S_IFREG | 0644, 0);
 }

@@ -8,9 +8,12 @@ struct builder {
 	const struct view *view;
 	struct root *made;
 	VEC(int) unfolded;
+	strings system_sources, system_paths; /* what system.c has bound, and where */
 	struct error *err;
 };
 
+/* Makes an empty directory or file to mount on. By errno. */
+int make_place(int dir, const char *name, bool directory);
 /* Opens `path` in the root, making it and its parents if need be. */
 int builder_place(struct builder *builder, const char *path, bool directory);
 /* Attaches a tree at `path` in the root. Takes the tree, which may be -1 with errno set. */

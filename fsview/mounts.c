@@ -47,6 +47,13 @@ int tree_restrict(int tree, unsigned attributes)
 	return set_attributes(tree, 0, (struct mount_attr){ .attr_set = attributes });
 }
 
+int tree_restrict_beneath(int tree, unsigned attributes)
+{
+	if (set_attributes(tree, AT_RECURSIVE, (struct mount_attr){ .attr_set = attributes }) < 0)
+		return -1;
+	return set_attributes(tree, 0, (struct mount_attr){ .attr_clr = MOUNT_ATTR_RDONLY });
+}
+
 /* Before 5.19 the mount can be made, but not used as a layer. */
 static bool overlay_takes_idmaps(void)
 {

@@ -18,6 +18,8 @@ int tree_new(const char *type, const char *const options[], unsigned attributes)
 int tree_attach(int tree, int dir, const char *path);
 /* Adds attributes to one mount. */
 int tree_restrict(int tree, unsigned attributes);
+/* Adds them to all the mounts beneath one, which stays writable itself. */
+int tree_restrict_beneath(int tree, unsigned attributes);
 
 /* For root: a tree of `path` on which the two owners have changed places. */
 int mount_idmapped(const char *path, struct owner owner, struct owner user);

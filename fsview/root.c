@@ -145,6 +145,8 @@ int root_build(const struct view *view, struct root *root, struct error *err)
 	array_each(step, steps)
 		result = result ?: (*step)(&builder);
 	vec_free(&builder.unfolded);
+	strings_free(&builder.system_sources);
+	strings_free(&builder.system_paths);
 	return result;
 }
 

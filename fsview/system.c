@@ -40,21 +40,38 @@ bool is_system_path(const char *path)
 	return false;
 }
 
+/* The jail's root is the current directory, and holds nothing yet that a jail could have made. There
+ * are dozens of these, and mount(2) takes half the time of a tree for each. */
+static int bind_host_path(struct builder *builder, const char *real, const char *path, bool directory)
+{
+	if (make_place(AT_FDCWD, path + 1, directory) < 0) {
+		autoclose int place = builder_place(builder, path, directory);
+
+		if (place < 0)
+			return -1;
+	}
+	if (mount(real, path + 1, NULL, MS_BIND | MS_REC, NULL) < 0)
+		return fail_errno(builder->err, "mount %s", path);
+	strings_add(&builder->system_sources, real);
+	strings_add(&builder->system_paths, path);
+	return 0;
+}
+
 /* A link into the system stays a link, which is cheaper and is how programs learn the time zone. */
 static int show_host_path(struct builder *builder, const char *path)
 {
-	autofree char *link = read_link(AT_FDCWD, path), *real = NULL;
+	autofree char *real = NULL;
+	struct stat st;
 
-	if (!link && errno != EINVAL)
+	if (lstat(path, &st) < 0 || !(real = S_ISLNK(st.st_mode) ? realpath(path, NULL) : xstrdup(path)))
 		return 0;
-	real = link ? realpath(path, NULL) : xstrdup(path);
-	if (!real)
-		return 0;
-	if (link && is_system_path(real))
+	if (S_ISLNK(st.st_mode) && is_system_path(real))
 		return builder_link(builder, path, path_under("/etc", path) ? real : real + 1);
+	if (S_ISLNK(st.st_mode) && stat(real, &st) < 0)
+		return 0;
 	if (view_check_exposure(builder->view, real, builder->err) < 0)
 		return -1;
-	return builder_expose(builder, tree_clone(AT_FDCWD, real, SEALED), real, path);
+	return bind_host_path(builder, real, path, S_ISDIR(st.st_mode));
 }
 
 static int show_host_etc(struct builder *builder)
@@ -83,11 +100,18 @@ static int show_host_etc(struct builder *builder)
 
 static int show_host(struct builder *builder)
 {
+	if (fchdir(builder->made->root) < 0)
+		return fail_errno(builder->err, "enter the jail's root");
 	for (const char *const *folder = system_folders; *folder; folder++)
 		if (show_host_path(builder, *folder) < 0)
 			return -1;
 	if (show_host_etc(builder) < 0)
 		return -1;
+	if (tree_restrict_beneath(builder->made->root, SEALED) < 0)
+		return fail_errno(builder->err, "make the host's files read-only");
+	for (size_t i = 0; i < builder->system_paths.count; i++)
+		if (builder_cover(builder, builder->system_sources.at[i], builder->system_paths.at[i]) < 0)
+			return -1;
 	return builder_link(builder, "/var/tmp", "../tmp");
 }
 

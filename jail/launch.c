@@ -77,6 +77,17 @@ static int make_other_namespaces(const struct spec *spec, struct error *err)
 	return !spec->host_network && loopback_raise(err) < 0 ? userns_explain_powerless(err) : 0;
 }
 
+/* The scheduler tends to queue a new child behind its parent, which here is about to be busy. */
+static void send_elsewhere(pid_t child)
+{
+	cpu_set_t others;
+
+	if (sched_getaffinity(0, sizeof others, &others) < 0)
+		return;
+	CPU_CLR(sched_getcpu(), &others);
+	sched_setaffinity(child, sizeof others, &others);
+}
+
 static int become_init(struct view *view, int socket, struct error *err)
 {
 	scoped(message_free) struct message mapped = { 0 };
@@ -94,6 +105,7 @@ static int become_init(struct view *view, int socket, struct error *err)
 		close(loaded[1]);
 		_exit(build_jail(view, &root, socket, loaded[0]));
 	}
+	send_elsewhere(builder);
 	return make_other_namespaces(view->spec, err) < 0
 		       ? -1
 		       : exec_init(&root, socket, loaded[1], err);
