@@ -1,0 +1,27 @@
+/* Which lines differ between two texts. */
+#pragma once
+
+#include "base/buf.h"
+
+#define DIFF_LINES_MAX 1000000
+
+struct text_line {
+	const char *bytes;
+	int length; /* with its newline, which only the last line can lack */
+	int kind;   /* the same for equal lines */
+	bool changed;
+};
+
+struct text_lines {
+	struct text_line *at;
+	int count;
+};
+
+/* The lines that are not changed are the same on both sides, in the same order. */
+struct line_diff {
+	struct text_lines old, new;
+};
+
+/* Borrows the texts, each under 2 GiB. False if one has a NUL or too many lines. */
+bool line_diff_find(const struct buf *old, const struct buf *new, struct line_diff *out);
+void line_diff_free(struct line_diff *diff);

@@ -1,0 +1,14 @@
+/* A short way to edit one sequence into another: Myers's O(ND) algorithm, in linear space. */
+#pragma once
+
+#include <stdbool.h>
+
+struct sequence {
+	const int *items;
+	bool *changed; /* one for each item, false to begin with */
+	int count;
+};
+
+/* Marks the items to remove and to add. They are the fewest possible, unless finding those would
+ * take long: the time is at most in proportion to the length. */
+void myers_mark(struct sequence old, struct sequence new);
