@@ -76,6 +76,9 @@ $(BUILD)/floor: tests/bench/floor.c
 	@mkdir -p $(@D)
 	$(CC) -O2 -static $< -o $@
 
+$(BUILD)/calls: $(call objects,tests/bench/calls.c)
+	$(LINK) -static-pie $^ -o $@
+
 demo:
 	@scripts/packages build
 	@$(MAKE) --no-print-directory -s -j$$(nproc) all
@@ -88,7 +91,7 @@ test:
 
 bench:
 	@scripts/packages build bench
-	@$(MAKE) --no-print-directory -s -j$$(nproc) all $(BUILD)/floor
+	@$(MAKE) --no-print-directory -s -j$$(nproc) all $(BUILD)/floor $(BUILD)/calls
 	tests/bench/run $(BUILD)
 
 lint: $(GENERATED)

@@ -40,9 +40,10 @@ bool is_system_path(const char *path)
 	return false;
 }
 
-/* The jail's root is the current directory, and holds nothing yet that a jail could have made. There
- * are dozens of these, and mount(2) takes half the time of a tree for each. */
-static int bind_host_path(struct builder *builder, const char *real, const char *path, bool directory)
+/* The jail's root is the current directory, and holds nothing yet that a jail could have made.
+ * There are dozens of these, and mount(2) takes half the time of a tree for each. */
+static int bind_host_path(struct builder *builder, const char *real, const char *path,
+			  bool directory)
 {
 	if (make_place(AT_FDCWD, path + 1, directory) < 0) {
 		autoclose int place = builder_place(builder, path, directory);
@@ -63,7 +64,8 @@ static int show_host_path(struct builder *builder, const char *path)
 	autofree char *real = NULL;
 	struct stat st;
 
-	if (lstat(path, &st) < 0 || !(real = S_ISLNK(st.st_mode) ? realpath(path, NULL) : xstrdup(path)))
+	if (lstat(path, &st) < 0 ||
+	    !(real = S_ISLNK(st.st_mode) ? realpath(path, NULL) : xstrdup(path)))
 		return 0;
 	if (S_ISLNK(st.st_mode) && is_system_path(real))
 		return builder_link(builder, path, path_under("/etc", path) ? real : real + 1);
@@ -110,7 +112,8 @@ static int show_host(struct builder *builder)
 	if (tree_restrict_beneath(builder->made->root, SEALED) < 0)
 		return fail_errno(builder->err, "make the host's files read-only");
 	for (size_t i = 0; i < builder->system_paths.count; i++)
-		if (builder_cover(builder, builder->system_sources.at[i], builder->system_paths.at[i]) < 0)
+		if (builder_cover(builder, builder->system_sources.at[i],
+				  builder->system_paths.at[i]) < 0)
 			return -1;
 	return builder_link(builder, "/var/tmp", "../tmp");
 }

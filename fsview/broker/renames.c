@@ -123,6 +123,17 @@ static bool moves_directory(const struct call *call, const struct place places[2
 	return is_directory(&places[which]) && (which == 0 || call->flags & RENAME_EXCHANGE);
 }
 
+/* The kernel searches both directories before it looks for the old name. */
+static long lookup_failure(const struct place places[2])
+{
+	return places[1].absence == EACCES ? -EACCES : -places[0].absence;
+}
+
+static bool has_stray_slash(const struct place *place)
+{
+	return place->has_slash && !place->absence && !is_directory(place);
+}
+
 static long rename_granted(struct call *call, const struct place places[2],
 			   const struct grant *from, const struct grant *to)
 {
@@ -130,7 +141,7 @@ static long rename_granted(struct call *call, const struct place places[2],
 	struct spot spots[] = { { from->fd, from->name }, { to->fd, to->name } };
 	const char *paths[] = { from->path, to->path };
 	autoclose int file = -1;
-	long answer = -places[0].absence ?: judge(call, from->path) ?: judge(call, to->path);
+	long answer = lookup_failure(places) ?: judge(call, from->path) ?: judge(call, to->path);
 
 	for (int i = 0; i < 2 && !answer; i++)
 		if (moves_directory(call, places, i))
@@ -167,7 +178,7 @@ static long rename_unjudged(struct call *call, const struct place places[2])
 	long answer;
 
 	if ((!moves_directory(call, places, 0) && !moves_directory(call, places, 1)) ||
-	    (places[0].has_slash && !is_directory(&places[0])) || !is_one_overlay(places))
+	    has_stray_slash(&places[0]) || has_stray_slash(&places[1]) || !is_one_overlay(places))
 		return PASS;
 	answer = answer_of(renameat2(from.dir, from.name, to.dir, to.name, (unsigned)call->flags));
 	if (answer != -EXDEV)

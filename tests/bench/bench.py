@@ -35,7 +35,40 @@ def start():
     report("Cold start of /bin/true, 100 files", race(contenders, 200), ["bubblewrap", "floor.c"])
 
 
-BENCHMARKS = {"start": start}
+MIXED = ("--preset", "development")
+
+
+def in_jails(tree, *argv):
+    """The same command in a plain overlay and through the broker. It prints its own seconds."""
+
+    def contender(*flags):
+        command = (STOCKADE, "run", "--rm", "-C", tree, "--mount-ro", f"{HERE}:/bench", *flags)
+        return lambda: float(output(*command, "--", *argv))
+
+    return {"plain overlay": contender(), "broker": contender(*MIXED)}
+
+
+def broker():
+    tree = make_tree("sources", folders=4, files_each=25)
+    for work, title in [("read", "Open, read and close a file"), ("create", "Create a file")]:
+        medians = race(in_jails(tree, "/bench/calls", work), 15)
+        report(title, medians, ["plain overlay"], "us")
+    share = race({"broker": in_jails(tree, "/bench/calls", "interrupt")["broker"]}, 5)["broker"]
+    print(f"\nmkdir gives EINTR, at 1,000 signals a second without SA_RESTART: {share:.2%}")
+    with open(f"{tree}/Makefile", "w") as makefile:
+        makefile.write("lib.a: $(patsubst %.c,%.o,$(wildcard */*/*.c))\n\tar rc $@ $^\n")
+    make = (
+        (STOCKADE, "run", "--rm", "-C", tree),
+        ("--", "make", "-s", "-j2", "CFLAGS=-O2 -include stdio.h"),
+    )
+    contenders = {
+        "plain overlay": wall_time(*make[0], *make[1]),
+        "broker": wall_time(*make[0], *MIXED, *make[1]),
+    }
+    report("make -j2, 100 small files", race(contenders, 9), ["plain overlay"])
+
+
+BENCHMARKS = {"start": start, "broker": broker}
 
 if __name__ == "__main__":
     print(f"Linux {os.uname().release}, {os.cpu_count()} processors, uid {os.getuid()}")
