@@ -1,0 +1,195 @@
+/* Does what a shell cannot, for the end-to-end tests. It is static, so it runs in any jail. */
+#include <errno.h>
+#include <linux/filter.h>
+#include <linux/seccomp.h>
+#include <pthread.h>
+#include <stddef.h>
+#include <stdint.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/prctl.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "base/mem.h"
+
+#define MISUSE 2
+/* clang-format off */
+#define CALL(name) { #name, SYS_##name }
+/* clang-format on */
+
+static const struct {
+	const char *name;
+	long number;
+} calls[] = {
+	CALL(add_key),
+	CALL(bpf),
+	CALL(chroot),
+	CALL(clone),
+	CALL(clone3),
+	CALL(fsopen),
+	CALL(getppid),
+	CALL(io_uring_setup),
+	CALL(keyctl),
+	CALL(mount),
+	CALL(open_tree),
+	CALL(perf_event_open),
+	CALL(ptrace),
+	CALL(request_key),
+	CALL(sethostname),
+	CALL(setns),
+	CALL(socket),
+	CALL(unshare),
+	CALL(sched_setaffinity),
+};
+
+static unsigned long number(const char *text)
+{
+	return strtoul(text, NULL, 0);
+}
+
+static long call_number(const char *name)
+{
+	array_each(call, calls)
+		if (strcmp(call->name, name) == 0)
+			return call->number;
+	fprintf(stderr, "probe: no call is named %s\n", name);
+	exit(MISUSE);
+}
+
+static int print_result(long result)
+{
+	puts(result < 0 ? strerrorname_np(errno) : "ok");
+	return 0;
+}
+
+static int make_call(char **argv)
+{
+	long call = call_number(*argv++), result;
+	unsigned long args[5] = { 0 };
+
+	for (size_t i = 0; i < ARRAY_LEN(args) && argv[i]; i++)
+		args[i] = number(argv[i]);
+	result = syscall(call, args[0], args[1], args[2], args[3], args[4]);
+	if (call == SYS_clone && result == 0)
+		_exit(0);
+	return print_result(result);
+}
+
+/* By the raw call, as libc's would drop the upper half of the request. */
+static int control_terminal(char **argv)
+{
+	char argument[8] = "#";
+
+	return print_result(syscall(SYS_ioctl, STDIN_FILENO, number(argv[0]), argument));
+}
+
+static void *getpid_as_i386(void *unused)
+{
+#ifdef __x86_64__
+	long call = 20;
+
+	__asm__ volatile("int $0x80" : "+a"(call) : : "r8", "r9", "r10", "r11", "memory");
+#endif
+	return unused;
+}
+
+static void *getpid_as_x32(void *unused)
+{
+	syscall(0x40000000 | SYS_getpid);
+	return unused;
+}
+
+/* In a thread, so that a filter which kills only the caller lets this go on. */
+static int make_foreign_call(char **argv)
+{
+	pthread_t thread;
+
+	if (pthread_create(&thread, NULL,
+			   strcmp(argv[0], "i386") == 0 ? getpid_as_i386 : getpid_as_x32,
+			   NULL) != 0)
+		return 1;
+	pthread_join(thread, NULL);
+	puts("survived");
+	return 0;
+}
+
+static int await_end_of_input(void)
+{
+	fflush(stdout);
+	while (getchar() != EOF)
+		continue;
+	return 0;
+}
+
+/* Keeps the memory until its input ends. */
+static int hold_memory(char **argv)
+{
+	size_t size = number(argv[0]) << 20;
+	int sharing = argv[1] ? MAP_SHARED : MAP_PRIVATE;
+	char *memory = mmap(NULL, size, PROT_READ | PROT_WRITE, sharing | MAP_ANONYMOUS, -1, 0);
+
+	if (memory == MAP_FAILED)
+		return 1;
+	for (size_t at = 0; at < size; at += 4096)
+		memory[at] = 1;
+	puts("held");
+	return await_end_of_input();
+}
+
+/* Prints how many children it got, and fails unless that is all. They live until it ends. */
+static int hold_children(char **argv)
+{
+	unsigned long wanted = number(argv[0]), made = 0;
+
+	for (pid_t pid; made < wanted && (pid = fork()) >= 0; made++)
+		if (pid == 0) {
+			pause();
+			_exit(0);
+		}
+	printf("%lu\n", made);
+	return made < wanted ? 1 : await_end_of_input();
+}
+
+/* Imitates a host whose policy refuses a call. */
+static int refuse_and_run(char **argv)
+{
+	struct sock_filter code[] = {
+		BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr)),
+		BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, (uint32_t)call_number(argv[0]), 0, 1),
+		BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | (uint32_t)number(argv[1])),
+		BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
+	};
+	struct sock_fprog program = { ARRAY_LEN(code), code };
+
+	if (prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0 &&
+	    prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &program) == 0)
+		execvp(argv[2], argv + 2);
+	perror("probe");
+	return 1;
+}
+
+int main(int argc, char **argv)
+{
+	static const struct {
+		const char *name, *usage;
+		int operands;
+		int (*run)(char **argv);
+	} actions[] = {
+		{ "call", "NAME [NUMBER...]", 1, make_call },
+		{ "ioctl", "REQUEST", 1, control_terminal },
+		{ "foreign", "i386|x32", 1, make_foreign_call },
+		{ "memory", "MIB [shared]", 1, hold_memory },
+		{ "children", "COUNT", 1, hold_children },
+		{ "refuse", "CALL ERRNO COMMAND...", 3, refuse_and_run },
+	};
+
+	array_each(action, actions)
+		if (argc >= 2 + action->operands && strcmp(argv[1], action->name) == 0)
+			return action->run(argv + 2);
+	array_each(action, actions)
+		fprintf(stderr, "usage: probe %s %s\n", action->name, action->usage);
+	return MISUSE;
+}

@@ -1,0 +1,138 @@
+"""Limits with real cgroup v2. They change cgroups, so they run in the virtual machine alone."""
+
+import os
+from pathlib import Path
+
+import pytest
+from harness import wait_for
+from support import config_flags, enforcers, finish, reported, running
+
+pytestmark = pytest.mark.vm
+
+SERVICE = Path(f"/sys/fs/cgroup/user.slice/user@{os.getuid()}.service")
+# Takes the unit's name and the pid from a StartTransientUnit call, and does as systemd would.
+BUSCTL = f"""#!/bin/sh -e
+echo "$*" >"$0.call"
+shift 9; unit=$1; shift 6
+mkdir "{SERVICE}/$unit"
+echo "$1" >"{SERVICE}/$unit/cgroup.procs"
+"""
+
+
+def jail_cgroups(parent=SERVICE):
+    return list(parent.glob("stockade-????????????"))
+
+
+def read(cgroup, name):
+    return (cgroup / name).read_text().strip()
+
+
+def make_branch(site, controllers):
+    """Makes SERVICE/NAME/leaf, whose leaf is offered these controllers, and returns the leaf."""
+    leaf = SERVICE / site.root.name / "leaf"
+    leaf.mkdir(parents=True)
+    (leaf.parent / "cgroup.subtree_control").write_text(controllers)
+    return leaf
+
+
+def joining(cgroup):
+    """Options that start the program in this cgroup, whatever its modes become."""
+    procs = (cgroup / "cgroup.procs").open("wb", buffering=0)
+    return {"preexec_fn": lambda: procs.write(b"0")}
+
+
+def test_the_kernel_gets_each_limit_and_the_cgroup_goes_with_the_jail(site):
+    flags = "--memory=64M --cpus=1.5 --cpu-weight=300 --pids=20 --enforce=strict".split()
+    with running(site, "echo ready; cat; cat /proc/self/cgroup", *flags) as client:
+        [cgroup] = jail_cgroups()
+        names = ("memory.max", "memory.swap.max", "cpu.max", "cpu.weight", "pids.max")
+        values = [str(64 << 20), "0", "150000 100000", "300", "20"]
+        assert [read(cgroup, name) for name in names] == values
+        assert int(read(cgroup, "pids.current")) >= 1
+        done = finish(client)
+    assert (done.returncode, done.stderr) == (0, "")
+    assert "user.slice" not in done.stdout
+    assert jail_cgroups() == []
+
+
+def test_a_command_over_its_memory_dies_whole_and_says_why(site):
+    script = "/probe/probe memory 100; echo survived"
+    done, report = reported(site, script, "--memory", "32M", status=137)
+    assert done.stdout == "" and "ended at the memory limit of 32M" in done.stderr
+    assert (report["ended_by"], enforcers(report)) == ("memory", {"memory": "cgroup"})
+    assert 16 << 20 < report["peak_memory_bytes"] < 40 << 20
+
+
+def test_pids_allows_exactly_so_many(site):
+    done, report = reported(site, "exec /probe/probe children 50", "--pids", "10", status=1)
+    assert done.stdout == "9\n" and "pids limit of 10" in done.stderr
+    assert (report["ended_by"], enforcers(report)) == ("pids", {"pids": "cgroup"})
+
+
+def test_a_busy_command_is_throttled(site):
+    with running(site, "echo ready; while :; do :; done", "--cpus", "0.2") as client:
+        [cgroup] = jail_cgroups()
+        assert wait_for(lambda: "nr_throttled 0" not in read(cgroup, "cpu.stat"))
+        client.kill()
+    assert wait_for(lambda: not jail_cgroups())
+
+
+def test_each_limit_says_what_enforces_it_when_only_some_are_delegated(site):
+    inside = joining(make_branch(site, "+pids"))
+    flags = ("--memory=1G", "--pids=20", "--cpus=1")
+    done, report = reported(site, "true", *flags, **inside)
+    assert enforcers(report) == {"memory": "watchdog", "cpus": "affinity", "pids": "cgroup"}
+    assert "the memory controller is not delegated" in done.stderr and "pids" not in done.stderr
+    site.sh("true", "--pids=20", "--enforce=strict", **inside)
+    assert "memory" in site.sh("true", *flags, "--enforce=strict", status=125, **inside).stderr
+    limits = next(item for item in site.json("doctor", **inside) if item["check"] == "limits")
+    assert limits["result"] == "weak" and "lacks: memory cpu" in limits["detail"]
+
+
+def test_a_configured_cgroup_is_the_parent(site):
+    leaf = make_branch(site, "+memory +pids +cpu")
+    flags = config_flags(site, f"[limits]\ncgroup = {leaf}\npids = 20\n")
+    with running(site, "echo ready; cat", *flags) as client:
+        assert [read(cgroup, "pids.max") for cgroup in jail_cgroups(leaf)] == ["20"]
+        finish(client)
+    flags = config_flags(site, "[limits]\ncgroup = /user.slice\n")
+    assert "not delegated to you" in site.sh("true", *flags, status=125).stderr
+
+
+def test_a_jail_stays_under_its_callers_limits(site):
+    leaf = make_branch(site, "+memory +pids +cpu")
+    (leaf / "pids.max").write_text("15")
+    script = "exec /probe/probe children 50"
+    done, report = reported(site, script, "--pids=100", "--memory=1G", status=1, **joining(leaf))
+    assert int(done.stdout) < 15
+    assert set(enforcers(report).values()) == {"cgroup"}
+
+
+def test_from_a_login_session_systemd_is_asked_for_a_scope(site):
+    session = make_branch(site, "+memory +pids +cpu")
+    inside = joining(session)
+    for cgroup in (session, session.parent):
+        cgroup.chmod(0o555)
+    site.write({"bin/busctl": BUSCTL, "run/systemd/private": ""}, under=site.root)
+    (site.root / "bin/busctl").chmod(0o755)
+    env = {"PATH": f"{site.root}/bin:/usr/bin:/bin", "XDG_RUNTIME_DIR": f"{site.root}/run"}
+
+    done, report = reported(site, "true", "--memory=1G", env=env, **inside)
+    assert (done.stderr, enforcers(report)) == ("", {"memory": "cgroup"})
+    call = (site.root / "bin/busctl.call").read_text()
+    assert "StartTransientUnit" in call and "Delegate b true" in call
+
+    site.write({"bin/busctl": "#!/bin/sh\nexit 1\n"}, under=site.root)
+    done, report = reported(site, "true", "--memory=1G", env=env, **inside)
+    assert enforcers(report) == {"memory": "watchdog"} and "gave no scope" in done.stderr
+
+
+def test_doctor_finds_nothing_lacking(site):
+    assert {line.split()[0] for line in site("doctor").stdout.splitlines()} == {"ok"}
+
+
+@pytest.mark.root
+@pytest.mark.parametrize("flags", [(), ("--user", "1000")])
+def test_cgroups_bind_a_jail_that_root_starts(site, flags):
+    done, report = reported(site, "exec /probe/probe children 50", "--pids=10", *flags, status=1)
+    assert (done.stdout, enforcers(report)) == ("9\n", {"pids": "cgroup"})
