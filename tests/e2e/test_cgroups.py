@@ -42,7 +42,7 @@ def joining(cgroup):
 
 
 def test_the_kernel_gets_each_limit_and_the_cgroup_goes_with_the_jail(site):
-    flags = "--memory=64M --cpus=1.5 --cpu-weight=300 --pids=20 --enforce=strict".split()
+    flags = ["--memory=64M", "--cpus=1.5", "--cpu-weight=300", "--pids=20", "--enforce=strict"]
     with running(site, "echo ready; cat; cat /proc/self/cgroup", *flags) as client:
         [cgroup] = jail_cgroups()
         names = ("memory.max", "memory.swap.max", "cpu.max", "cpu.weight", "pids.max")

@@ -12,7 +12,14 @@ def host(site):
 
 
 def test_each_stand_in_is_announced_and_reported(host):
-    flags = "--memory=1G --cpus=0.5 --cpu-weight=50 --pids=64 --disk=1G --timeout=1h".split()
+    flags = [
+        "--memory=1G",
+        "--cpus=0.5",
+        "--cpu-weight=50",
+        "--pids=64",
+        "--disk=1G",
+        "--timeout=1h",
+    ]
     done, report = reported(host, "true", *flags)
     assert enforcers(report) == {
         "memory": "watchdog",

@@ -41,7 +41,8 @@ def test_everyday_git_has_no_phantom_entries(site):
     site.write({".env": "x", "d/site.key": "x"})
     script = """git status --short; echo 2 >a; git stash -q; git status --short; git stash pop -q
         echo >new; git add .; git commit -qm second; git show --format= --name-status
-        git checkout -qb other; git gc -q; git fsck --no-dangling; git init -q d/sub; git -C d/sub status -s"""
+        git checkout -qb other; git gc -q; git fsck --no-dangling
+        git init -q d/sub; git -C d/sub status -s"""
     assert run_untouched(site, script) == "M\ta\nA\tnew\n"
 
 
