@@ -13,7 +13,7 @@ SERVICE = Path(f"/sys/fs/cgroup/user.slice/user@{os.getuid()}.service")
 # Takes the unit's name and the pid from a StartTransientUnit call, and does as systemd would.
 BUSCTL = f"""#!/bin/sh -e
 echo "$*" >"$0.call"
-shift 9; unit=$1; shift 6
+shift 8; unit=$1; shift 6
 mkdir "{SERVICE}/$unit"
 echo "$1" >"{SERVICE}/$unit/cgroup.procs"
 """
