@@ -66,7 +66,8 @@ static void sample_at_random(struct sample *sample, bool with_secrets)
 		unsigned source = random_below(4);
 
 		add(sample, secret ? "secret" : level_name(random_below(4)), pattern,
-		    (struct rank){ source == 0, source <= 1, source <= 1 ? random_below(3) : 0 });
+		    (struct rank){ source == 0, source <= 1,
+				   source <= 1 ? (int)random_below(3) : 0 });
 	}
 	rules_init(&sample->rules, &sample->spec);
 }

@@ -56,7 +56,7 @@ Test(text, nothing_that_drives_a_terminal_is_printed)
 	expect_form(add_printable, "é \"\\", "é \"\\");
 	expect_form(add_printable, "\x1b[2J\r\x7f", "\\033[2J\\r\\177");
 	expect_form(add_printable, "\xc2\x9b\x9b", "\\302\\233\\233");
-	expect_form(add_printable, "\xe2\x80\xae", "\\342\\200\\256");
+	expect_form(add_printable, "\xe2\x80\xae\xe2\x80\xac", "\\342\\200\\256\\342\\200\\254");
 	expect_form(add_printable, "\xc0\xaf\xed\xa0\x80", "\\300\\257\\355\\240\\200");
 }
 
