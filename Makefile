@@ -29,7 +29,7 @@ LINK = $(CC) $(CFLAGS) -Wl,-z,relro,-z,now $(LDFLAGS)
 LIBS = $(shell $(PKG_CONFIG) --libs $(LIBRARIES))
 
 objects = $(patsubst %.c,$(BUILD)/obj/%.o,$(1))
-FOLDERS = base config cgroups netns fsview fsview/broker jail
+FOLDERS = base config cgroups netns fsview fsview/broker jail jail/keeper
 CORE = $(filter-out jail/policy_gen.c,$(wildcard $(addsuffix /*.c,$(FOLDERS))))
 PRESETS = $(sort $(wildcard config/presets/*.ini))
 GENERATED = $(BUILD)/presets.inc $(BUILD)/policy.inc

@@ -43,19 +43,21 @@ int list_dir(int dir, struct listing *out)
 			else
 				return -1;
 		}
-		vec_push(&out->entries, (struct entry){ record->d_name, record->d_ino, type });
+		vec_push(&out->entries, (struct dir_entry){ record->d_name, record->d_ino, type });
 	}
 	return 0;
 }
 
-static int compare_entries(const void *a, const void *b)
+int list_names(int dir, strings *names)
 {
-	return strcmp(((const struct entry *)a)->name, ((const struct entry *)b)->name);
-}
+	scoped(listing_free) struct listing listing = { 0 };
+	autoclose int fresh = open_dir(dir, ".");
 
-void listing_sort(struct listing *listing)
-{
-	vec_sort(&listing->entries, compare_entries);
+	if (fresh < 0 || list_dir(fresh, &listing) < 0)
+		return -1;
+	vec_each(entry, &listing.entries)
+		strings_add(names, entry->name);
+	return 0;
 }
 
 void listing_free(struct listing *listing)
@@ -92,7 +94,7 @@ static int open_to_empty(int dir, const char *name)
 }
 
 /* Moves a directory that lies too deep to the top of its tree, where a later pass meets it. */
-static int hoist(int dir, const struct entry *entry, int top)
+static int hoist(int dir, const struct dir_entry *entry, int top)
 {
 	for (unsigned attempt = 0;; attempt++) {
 		autofree char *name = xformat("deep-%ju-%u", (uintmax_t)entry->inode, attempt);
@@ -143,83 +145,6 @@ int remove_tree(int dir, const char *name)
 		met = empty_dir(top, top, 0);
 	while (met > 0);
 	return met < 0 ? -1 : unlinkat(dir, name, AT_REMOVEDIR);
-}
-
-struct place {
-	int dir;
-	const char *name;
-};
-
-static int copy_entry(struct place from, struct place to, struct owner owner, unsigned depth);
-
-static int copy_file(struct place from, struct place to, mode_t mode)
-{
-	autoclose int source = openat(from.dir, from.name, O_RDONLY | O_NOFOLLOW | O_CLOEXEC);
-	autoclose int target = -1;
-
-	if (source < 0 || remove_tree(to.dir, to.name) < 0)
-		return -1;
-	target = openat(to.dir, to.name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, mode);
-	return target < 0 || fchmod(target, mode) < 0 ? -1 : copy_contents(source, target);
-}
-
-static int copy_link(struct place from, struct place to)
-{
-	autofree char *target = read_link(from.dir, from.name);
-
-	if (!target || remove_tree(to.dir, to.name) < 0)
-		return -1;
-	return symlinkat(target, to.dir, to.name);
-}
-
-static int copy_dir(struct place from, struct place to, mode_t mode, struct owner owner,
-		    unsigned depth)
-{
-	scoped(listing_free) struct listing listing = { 0 };
-	autoclose int source = open_dir(from.dir, from.name);
-	autoclose int target = -1;
-
-	if (depth == TREE_DEPTH_MAX)
-		return fail_with(ELOOP);
-	if (source < 0 || list_dir(source, &listing) < 0 ||
-	    (mkdirat(to.dir, to.name, S_IRWXU) < 0 && errno != EEXIST) ||
-	    (target = open_dir(to.dir, to.name)) < 0)
-		return -1;
-	vec_each(entry, &listing.entries)
-		if (copy_entry((struct place){ source, entry->name },
-			       (struct place){ target, entry->name }, owner, depth + 1) < 0)
-			return -1;
-	return fchmod(target, mode | S_IRWXU);
-}
-
-static int copy_entry(struct place from, struct place to, struct owner owner, unsigned depth)
-{
-	struct stat st;
-	int result;
-
-	if (fstatat(from.dir, from.name, &st, AT_SYMLINK_NOFOLLOW) < 0)
-		return -1;
-	if (S_ISREG(st.st_mode))
-		result = copy_file(from, to, st.st_mode & ACCESSPERMS);
-	else if (S_ISDIR(st.st_mode))
-		result = copy_dir(from, to, st.st_mode & ACCESSPERMS, owner, depth);
-	else if (S_ISLNK(st.st_mode))
-		result = copy_link(from, to);
-	else
-		return 0; /* A socket or FIFO holds nothing to copy. */
-	if (result < 0)
-		return -1;
-	return fchownat(to.dir, to.name, owner.uid, owner.gid, AT_SYMLINK_NOFOLLOW);
-}
-
-int copy_tree(const char *from, int to_dir, const char *to_name, struct owner owner)
-{
-	autofree char *real = realpath(from, NULL);
-
-	if (!real)
-		return -1;
-	return copy_entry((struct place){ AT_FDCWD, real }, (struct place){ to_dir, to_name },
-			  owner, 0);
 }
 
 static int add_usage(int dir, uint64_t *bytes, unsigned depth)

@@ -10,20 +10,21 @@
 /* The deepest tree that is walked. A walk holds a few descriptors for each level. */
 #define TREE_DEPTH_MAX 256
 
-struct entry {
+struct dir_entry {
 	const char *name;
 	ino_t inode;
 	unsigned char type; /* DT_*, never DT_UNKNOWN */
 };
 
 struct listing {
-	VEC(struct entry) entries; /* without "." and ".." */
+	VEC(struct dir_entry) entries; /* without "." and ".." */
 	struct buf storage;
 };
 
 /* Lists `dir` from its present offset. */
 int list_dir(int dir, struct listing *out);
-void listing_sort(struct listing *listing);
+/* Appends the names in `dir`, which may be any kind of descriptor of it. */
+int list_names(int dir, strings *names);
 void listing_free(struct listing *listing);
 
 /* Opens a directory for listing, making it and its parents if need be. Follows links. */
@@ -36,9 +37,6 @@ struct owner {
 	uid_t uid;
 	gid_t gid;
 };
-
-/* Copies files, directories and links, for `owner`. `from` itself may be a link to one. */
-int copy_tree(const char *from, int to_dir, const char *to_name, struct owner owner);
 
 /* Adds the space that the entries under `dir` take to *bytes. ELOOP past TREE_DEPTH_MAX. */
 int tree_usage(int dir, uint64_t *bytes);

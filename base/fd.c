@@ -173,7 +173,7 @@ int create_file(int dir, const char *path, mode_t mode, const char *text)
 
 int replace_file(int dir, const char *name, const char *text)
 {
-	autofree char *draft = xformat("%s.%d", name, getpid());
+	autofree char *draft = xformat(".%s.%d", name, getpid());
 
 	if (create_file(dir, draft, 0600, text) < 0)
 		return -1;

@@ -105,6 +105,26 @@ void strings_sort(strings *list)
 	vec_sort(list, compare_strings);
 }
 
+void strings_sort_unique(strings *list)
+{
+	size_t kept = 0;
+
+	strings_sort(list);
+	vec_each(item, list)
+		if (kept && strcmp(list->at[kept - 1], *item) == 0)
+			free(*item);
+		else
+			list->at[kept++] = *item;
+	list->count = kept;
+	if (list->at)
+		list->at[kept] = NULL;
+}
+
+bool strings_have_sorted(const strings *list, const char *text)
+{
+	return list->count && bsearch(&text, list->at, list->count, sizeof text, compare_strings);
+}
+
 void strings_free(strings *list)
 {
 	vec_each(item, list)

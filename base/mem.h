@@ -66,6 +66,8 @@ void strings_take(strings *list, char *text);
 void strings_add(strings *list, const char *text);
 bool strings_have(const strings *list, const char *text);
 void strings_sort(strings *list);
+void strings_sort_unique(strings *list);
+bool strings_have_sorted(const strings *list, const char *text);
 void strings_free(strings *list);
 
 /* For lists of KEY or KEY=VALUE. A pair takes the place of the one with its key. */

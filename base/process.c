@@ -7,6 +7,7 @@
 #include <spawn.h>
 #include <sys/param.h>
 #include <sys/random.h>
+#include <sys/resource.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
 #include <time.h>
@@ -83,16 +84,30 @@ int pidfd_signal(int pidfd, int signal)
 	return (int)syscall(SYS_pidfd_send_signal, pidfd, signal, NULL, 0);
 }
 
+uint64_t stat_field(const char *text, int number)
+{
+	/* The second field is a name in brackets, which may hold anything. */
+	const char *at = text ? strrchr(text, ')') : NULL;
+
+	for (int field = 2; at && field < number; field++)
+		at = strchr(at + 1, ' ');
+	return at ? strtoull(at, NULL, 10) : 0;
+}
+
 uint64_t process_start_time(pid_t pid)
 {
 	autofree char *path = xformat("/proc/%d/stat", pid);
 	autofree char *text = read_text(AT_FDCWD, path);
-	/* The second field is a name in brackets, which may hold anything. */
-	const char *at = text ? strrchr(text, ')') : NULL;
 
-	for (int field = 2; at && field < START_TIME_FIELD; field++)
-		at = strchr(at + 1, ' ');
-	return at ? strtoull(at, NULL, 10) : 0;
+	return stat_field(text, START_TIME_FIELD);
+}
+
+void raise_file_limit(void)
+{
+	struct rlimit limit;
+
+	if (getrlimit(RLIMIT_NOFILE, &limit) == 0)
+		setrlimit(RLIMIT_NOFILE, &(struct rlimit){ limit.rlim_max, limit.rlim_max });
 }
 
 int process_end(pid_t pid, uint64_t start_time)

@@ -41,3 +41,8 @@ void unblock_signals(void);
 
 /* The number after `key` at the start of a line of /proc or cgroup text, or 0. */
 uint64_t keyed_number(const char *text, const char *key);
+/* A field of /proc/PID/stat, counted as its manual page does; or 0. */
+uint64_t stat_field(const char *text, int number);
+
+/* A walk through many layers holds a descriptor for each, at every level. */
+void raise_file_limit(void);

@@ -5,7 +5,7 @@
 #include "base/process.h"
 #include "config/units.h"
 
-#define REMOVAL_WAIT_MS 2000
+#define WAIT_MS 2000
 
 static const struct {
 	unsigned controller;
@@ -24,28 +24,34 @@ unsigned limit_controller(enum limit limit)
 
 static int set_limit(int dir, enum limit limit, uint64_t value)
 {
-	autofree char *text = limit == LIMIT_CPUS
-				      ? xformat("%ju %d", (uintmax_t)value, CPU_PERIOD_US)
-				      : format_count(value);
+	autofree char *amount =
+		value ? format_count(value) : xstrdup(limit == LIMIT_CPU_WEIGHT ? "100" : "max");
+	autofree char *text =
+		limit == LIMIT_CPUS ? xformat("%s %d", amount, CPU_PERIOD_US) : take(amount);
 
 	if (write_setting(dir, controls[limit].file, text) < 0)
 		return -1;
 	/* The two are counted apart, so the only way to bound their sum is to allow no swap. */
-	if (limit == LIMIT_MEMORY && write_setting(dir, "memory.swap.max", "0") < 0 &&
-	    errno != ENOENT)
+	if (limit == LIMIT_MEMORY &&
+	    write_setting(dir, "memory.swap.max", value ? "0" : "max") < 0 && errno != ENOENT)
 		return -1;
 	return 0;
 }
 
-int cgroup_create(int parent, const char *name, const struct limits *limits, unsigned controllers)
+int cgroup_set_limits(int dir, const struct limits *old, const struct limits *new,
+		      unsigned controllers)
 {
-	autoclose int dir = mkdirat(parent, name, 0755) < 0 ? -1 : open_dir(parent, name);
-
-	for (enum limit limit = 0; dir >= 0 && limit < LIMIT_COUNT; limit++)
-		if (limits->of[limit] && controllers & controls[limit].controller &&
-		    set_limit(dir, limit, limits->of[limit]) < 0)
+	for (enum limit limit = 0; limit < LIMIT_COUNT; limit++)
+		if (old->of[limit] != new->of[limit] &&
+		    controllers &
+			    controls[limit].controller &&set_limit(dir, limit, new->of[limit]) < 0)
 			return -1;
-	return take_fd(&dir);
+	return 0;
+}
+
+int cgroup_create(int parent, const char *name)
+{
+	return mkdirat(parent, name, 0755) < 0 ? -1 : open_dir(parent, name);
 }
 
 static uint64_t read_keyed(int dir, const char *file, const char *key)
@@ -61,22 +67,38 @@ bool cgroup_leaks_swap(int dir)
 	       read_keyed(AT_FDCWD, "/proc/meminfo", "SwapTotal:") > 0;
 }
 
-uint64_t cgroup_refused_forks(int dir)
+struct tally cgroup_tally(int dir, int jail_dir)
 {
-	return read_keyed(dir, "pids.events", "max");
+	/* Older kernels count a refused fork where it was tried, and newer ones where the limit is.
+	 */
+	return (struct tally){ read_keyed(dir, "cpu.stat", "usage_usec") * 1000,
+			       read_keyed(dir, "memory.events", "oom_kill"),
+			       read_keyed(dir, "pids.events", "max") +
+				       read_keyed(jail_dir, "pids.events", "max") };
 }
 
-void cgroup_read_usage(int dir, struct usage *usage)
+uint64_t cgroup_peak_memory(int dir)
 {
 	autofree char *peak = read_text(dir, "memory.peak"); /* since Linux 5.19 */
 
-	usage->cpu_ns = read_keyed(dir, "cpu.stat", "usage_usec") * 1000;
-	if (peak)
-		usage->peak_memory = strtoull(peak, NULL, 10);
-	if (read_keyed(dir, "memory.events", "oom_kill"))
-		usage->reached |= 1u << LIMIT_MEMORY;
-	if (cgroup_refused_forks(dir))
-		usage->reached |= 1u << LIMIT_PIDS;
+	return peak ? strtoull(peak, NULL, 10) : 0;
+}
+
+int cgroup_freeze(int dir)
+{
+	if (write_setting(dir, "cgroup.freeze", "1") < 0)
+		return -1;
+	for (int waited = 0; !read_keyed(dir, "cgroup.events", "frozen"); waited++, sleep_ms(1))
+		if (waited == WAIT_MS) {
+			cgroup_thaw(dir);
+			return fail_with(ETIMEDOUT);
+		}
+	return 0;
+}
+
+void cgroup_thaw(int dir)
+{
+	write_setting(dir, "cgroup.freeze", "0");
 }
 
 int cgroup_remove(int parent, const char *name)
@@ -90,7 +112,7 @@ int cgroup_remove(int parent, const char *name)
 		if (entry->type == DT_DIR && cgroup_remove(dir, entry->name) < 0)
 			return -1;
 	for (int waited = 0; unlinkat(parent, name, AT_REMOVEDIR) < 0; waited++, sleep_ms(1))
-		if (errno != EBUSY || waited == REMOVAL_WAIT_MS)
+		if (errno != EBUSY || waited == WAIT_MS)
 			return errno == ENOENT ? 0 : -1;
 	return 0;
 }

@@ -14,12 +14,25 @@ struct usage {
 /* The controller that enforces a limit, or 0. */
 unsigned limit_controller(enum limit limit);
 
-/* Makes a cgroup with those of the limits that `controllers` can enforce, and opens it. */
-int cgroup_create(int parent, const char *name, const struct limits *limits, unsigned controllers);
+/* Makes a cgroup, and opens it. */
+int cgroup_create(int parent, const char *name);
+/* Writes those of the changed limits that `controllers` can enforce. */
+int cgroup_set_limits(int dir, const struct limits *old, const struct limits *new,
+		      unsigned controllers);
 /* Whether memory.max in this cgroup can be evaded by swapping. */
 bool cgroup_leaks_swap(int dir);
-/* How often the processes under a cgroup were refused a fork by its own limit. */
-uint64_t cgroup_refused_forks(int dir);
-void cgroup_read_usage(int dir, struct usage *usage);
+
+/* Counters that only grow. */
+struct tally {
+	uint64_t cpu_ns, memory_kills, refused_forks;
+};
+
+struct tally cgroup_tally(int dir, int jail_dir);
+/* 0 if the kernel does not say. */
+uint64_t cgroup_peak_memory(int dir);
+
+/* Returns once no process in it runs. */
+int cgroup_freeze(int dir);
+void cgroup_thaw(int dir);
 /* Removes a cgroup and its children, once the dying have left them. */
 int cgroup_remove(int parent, const char *name);

@@ -146,21 +146,28 @@ static int claim(const char *path, struct delegation *out, struct error *err)
 }
 
 /* Beside the caller's cgroup nothing has to move, but a jail there would escape its limits. */
-static int claim_own(struct delegation *out, struct error *err)
+bool delegation_is_at_hand(struct delegation *out)
 {
 	autofree char *own = own_cgroup(), *parent = own ? path_parent(own) : NULL;
 	autoclose int dir = own ? open(own, O_PATH | O_CLOEXEC) : -1;
 	autoclose int above =
 		dir >= 0 && is_cgroup2(parent) ? open(parent, O_PATH | O_CLOEXEC) : -1;
-	unsigned offered;
+	unsigned offered = above < 0 ? 0 : read_controllers(dir, "cgroup.controllers");
 
-	if (dir < 0)
-		return fail(err, "cgroup v2 is not mounted");
-	offered = read_controllers(dir, "cgroup.controllers");
-	if (!offered || above < 0 || !is_ours(above) || (has_limits(dir) && is_ours(dir)))
-		return claim(own, out, err);
+	if (!offered || !is_ours(above) || (has_limits(dir) && is_ours(dir)))
+		return false;
 	*out = (struct delegation){ take(parent), offered };
-	return 0;
+	return true;
+}
+
+static int claim_own(struct delegation *out, struct error *err)
+{
+	autofree char *own = NULL;
+
+	if (delegation_is_at_hand(out))
+		return 0;
+	own = own_cgroup();
+	return own ? claim(own, out, err) : fail(err, "cgroup v2 is not mounted");
 }
 
 static bool has_user_manager(void)

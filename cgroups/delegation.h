@@ -17,6 +17,8 @@ struct delegation {
 /* Tries `configured` alone if it is set; else the caller's own cgroup, then a scope from systemd.
  * On failure `err` says why there is none. */
 int delegation_find(const char *configured, struct delegation *out, struct error *err);
+/* Only a place that is ready as it is: no process is moved, and systemd is not asked. */
+bool delegation_is_at_hand(struct delegation *out);
 void delegation_free(struct delegation *delegation);
 
 /* Hands the controllers to the children of the cgroup `dir`. Reports by errno. */

@@ -1,5 +1,7 @@
 #include "cgroups/governor.h"
 
+#include <string.h>
+
 #include "base/fd.h"
 #include "base/process.h"
 #include "config/units.h"
@@ -57,53 +59,46 @@ static int make_cgroup(struct governor *governor, const struct delegation *deleg
 
 	governor->path = xformat("%s/stockade-%s", delegation->path, id);
 	governor->controllers = delegation->controllers;
-	governor->dir =
-		cgroup_create(AT_FDCWD, governor->path, &governor->limits, governor->controllers);
+	governor->dir = cgroup_create(AT_FDCWD, governor->path);
 	if (governor->dir < 0 || controllers_enable(governor->dir, governor->controllers) < 0)
 		return fail_errno(err, "set up the cgroup %s", governor->path);
 	return 0;
 }
 
-/* Sets `why_not` if the cgroup cannot enforce the limit. It already says why if there is none. */
-static bool cgroup_enforces(const struct governor *governor, enum limit limit,
-			    struct error *why_not)
+/* NULL if the cgroup can enforce the limit. */
+static char *why_not_cgroup(const struct governor *governor, enum limit limit)
 {
 	unsigned controller = limit_controller(limit);
 
 	if (governor->dir < 0)
-		return false;
+		return xstrdup(governor->why_none);
 	if (!(governor->controllers & controller))
-		error_set(why_not, 0, "the %s controller is not delegated",
-			  controller_name(controller));
-	else if (limit == LIMIT_MEMORY && cgroup_leaks_swap(governor->dir))
-		error_set(why_not, 0, "this kernel does not count swap by cgroup");
-	else
-		return true;
-	return false;
+		return xformat("the %s controller is not delegated", controller_name(controller));
+	if (limit == LIMIT_MEMORY && cgroup_leaks_swap(governor->dir))
+		return xstrdup("this kernel does not count swap by cgroup");
+	return NULL;
 }
 
-static int assign_enforcer(struct governor *governor, enum limit limit, const struct spec *spec,
-			   uid_t uid, struct error *why_not, strings *notices)
+/* `by` comes set to the stand-in. */
+static int choose_enforcer(const struct governor *governor, enum limit limit, uint64_t value,
+			   enum enforcer *by, strings *notices, struct error *err)
 {
-	uint64_t value = governor->limits.of[limit];
-	autofree char *amount = limit_format(limit, value), *how = NULL;
+	autofree char *amount = limit_format(limit, value), *how = NULL, *why_not = NULL;
 
-	governor->by[limit] = stand_in(limit, value, uid);
 	if (!limit_controller(limit))
 		return 0;
-	if (cgroup_enforces(governor, limit, why_not)) {
-		governor->by[limit] = BY_CGROUP;
+	if (!(why_not = why_not_cgroup(governor, limit))) {
+		*by = BY_CGROUP;
 		return 0;
 	}
-	if (spec->strict) {
-		error_prefix(why_not,
-			     "%s: enforce is strict, and cgroup v2 cannot hold the %s limit",
-			     spec_origin(spec, "limits", "enforce"), limit_name(limit));
-		return fail_cure(why_not, DELEGATION_CURE);
-	}
-	how = describe_stand_in(governor->by[limit], value);
+	if (governor->strict_origin)
+		return fail(err,
+			    "%s: enforce is strict, and cgroup v2 cannot hold the %s limit: "
+			    "%s. " DELEGATION_CURE,
+			    governor->strict_origin, limit_name(limit), why_not);
+	how = describe_stand_in(*by, value);
 	strings_take(notices, xformat("without cgroup v2, the %s limit of %s %s (%s)",
-				      limit_name(limit), amount, how, why_not->text));
+				      limit_name(limit), amount, how, why_not));
 	return 0;
 }
 
@@ -115,55 +110,131 @@ static bool needs_cgroup(const struct spec *spec)
 	return spec->cgroup;
 }
 
-int governor_open(struct governor *governor, const struct spec *spec, uid_t uid, strings *notices,
-		  struct error *err)
+int governor_update(struct governor *governor, const struct spec *spec, strings *notices,
+		    struct error *err)
+{
+	enum enforcer by[LIMIT_COUNT] = { 0 };
+
+	str_replace(&governor->strict_origin,
+		    spec->strict ? xstrdup(spec_origin(spec, "limits", "enforce")) : NULL);
+	for (enum limit limit = 0; limit < LIMIT_COUNT; limit++) {
+		uint64_t value = spec->limits.of[limit];
+
+		by[limit] = value ? stand_in(limit, value, governor->uid) : BY_NOTHING;
+		if (value && choose_enforcer(governor, limit, value, &by[limit], notices, err) < 0)
+			return -1;
+	}
+	if (cgroup_set_limits(governor->dir, &governor->limits, &spec->limits,
+			      governor->controllers) < 0)
+		return fail_errno(err, "set the limits of the cgroup %s", governor->path);
+	governor->limits = spec->limits;
+	memcpy(governor->by, by, sizeof by);
+	return 0;
+}
+
+int governor_open(struct governor *governor, const struct spec *spec, uid_t uid, bool shared,
+		  strings *notices, struct error *err)
 {
 	scoped(delegation_free) struct delegation delegation = { 0 };
 
-	*governor = (struct governor){ .limits = spec->limits, .dir = -1 };
-	/* Joining a cgroup waits for an RCU grace period, which a jail without limits is spared. */
+	*governor = (struct governor){ .dir = -1, .uid = uid };
+	error_set(err, 0, "the jail started without a cgroup");
+	/* Joining a cgroup waits for an RCU grace period, which a lone command without limits is
+	 * spared. */
 	if (needs_cgroup(spec) && delegation_find(spec->cgroup, &delegation, err) < 0 &&
 	    spec->cgroup)
 		return fail_in(err, "%s", spec_origin(spec, "limits", "cgroup"));
+	if (!needs_cgroup(spec) && shared)
+		delegation_is_at_hand(&delegation);
+	governor->why_none = xstrdup(err->text);
 	if (delegation.path && make_cgroup(governor, &delegation, err) < 0)
 		return -1;
-	for (enum limit limit = 0; limit < LIMIT_COUNT; limit++)
-		if (spec->limits.of[limit] &&
-		    assign_enforcer(governor, limit, spec, uid, err, notices) < 0)
-			return -1;
-	return 0;
+	return governor_update(governor, spec, notices, err);
 }
 
 void governor_close(struct governor *governor)
 {
-	if (!governor->path)
-		return;
-	close_fd(&governor->dir);
-	cgroup_remove(AT_FDCWD, governor->path);
+	if (governor->path) {
+		close_fd(&governor->dir);
+		cgroup_remove(AT_FDCWD, governor->path);
+	}
 	str_replace(&governor->path, NULL);
+	str_replace(&governor->why_none, NULL);
+	str_replace(&governor->strict_origin, NULL);
+	vec_free(&governor->lingering);
 }
 
-int governor_add_command(const struct governor *governor, uint64_t id)
+int governor_allow(const struct governor *governor, const struct limits *asked,
+		   struct allowance *out, strings *notices, struct error *err)
 {
-	autofree char *name = xformat("command-%ju", (uintmax_t)id);
-	autoclose int dir = cgroup_create(governor->dir, name, &(struct limits){ 0 }, 0);
+	*out = (struct allowance){ governor->limits };
+	memcpy(out->by, governor->by, sizeof out->by);
+	for (enum limit limit = 0; limit < LIMIT_COUNT; limit++) {
+		uint64_t value = asked->of[limit], ceiling = governor->limits.of[limit];
+		autofree char *amount = value && ceiling ? limit_format(limit, ceiling) : NULL;
 
-	/* Half a command is of no use, so running out of memory ends all of it. */
-	if (dir >= 0 && governor->controllers & CONTROL_MEMORY &&
-	    write_setting(dir, "memory.oom.group", "1") < 0)
+		if (amount && value > ceiling)
+			return fail(err,
+				    "a command can only narrow its jail's %s limit of %s. Raise "
+				    "that with: stockade update",
+				    limit_name(limit), amount);
+		if (!value || value == ceiling)
+			continue;
+		out->limits.of[limit] = value;
+		out->own |= 1u << limit;
+		/* RLIMIT_NPROC would count the other commands' processes too. */
+		out->by[limit] =
+			limit == LIMIT_PIDS ? BY_WATCHDOG : stand_in(limit, value, governor->uid);
+		if (choose_enforcer(governor, limit, value, &out->by[limit], notices, err) < 0)
+			return -1;
+	}
+	return 0;
+}
+
+static char *command_cgroup(uint64_t id)
+{
+	return xformat("command-%ju", (uintmax_t)id);
+}
+
+int governor_add_command(const struct governor *governor, uint64_t id,
+			 const struct allowance *allowance, bool dies_whole)
+{
+	autofree char *name = command_cgroup(id);
+	autoclose int dir = cgroup_create(governor->dir, name);
+
+	if (dir < 0 ||
+	    cgroup_set_limits(dir, &governor->limits, &allowance->limits, governor->controllers) <
+		    0 ||
+	    (dies_whole && governor->controllers & CONTROL_MEMORY &&
+	     write_setting(dir, "memory.oom.group", "1") < 0))
 		return -1;
 	return take_fd(&dir);
 }
 
-struct restraints governor_restraints(const struct governor *governor)
+void governor_drop_command(struct governor *governor, uint64_t id)
 {
-	const uint64_t *of = governor->limits.of;
+	vec_push(&governor->lingering, id);
+	for (size_t i = governor->lingering.count; i--;) {
+		autofree char *name = command_cgroup(governor->lingering.at[i]);
+
+		if (unlinkat(governor->dir, name, AT_REMOVEDIR) == 0 || errno != EBUSY)
+			governor->lingering.at[i] =
+				governor->lingering.at[--governor->lingering.count];
+	}
+}
+
+struct restraints governor_restraints(const struct governor *governor,
+				      const struct allowance *allowance)
+{
+	const uint64_t *of = allowance->limits.of;
 
 	return (struct restraints){
-		.tasks = governor->by[LIMIT_PIDS] == BY_RLIMIT ? of[LIMIT_PIDS] : 0,
+		.tasks =
+			governor->by[LIMIT_PIDS] == BY_RLIMIT ? governor->limits.of[LIMIT_PIDS] : 0,
 		.file_size = of[LIMIT_DISK],
-		.cpus = governor->by[LIMIT_CPUS] == BY_AFFINITY ? whole_cpus(of[LIMIT_CPUS]) : 0,
-		.weight = governor->by[LIMIT_CPU_WEIGHT] == BY_NICE ? (unsigned)of[LIMIT_CPU_WEIGHT]
-								    : 0,
+		.cpus = allowance->by[LIMIT_CPUS] == BY_AFFINITY ? whole_cpus(of[LIMIT_CPUS]) : 0,
+		.weight = allowance->by[LIMIT_CPU_WEIGHT] == BY_NICE
+				  ? (unsigned)of[LIMIT_CPU_WEIGHT]
+				  : 0,
 	};
 }

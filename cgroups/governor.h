@@ -21,18 +21,39 @@ struct governor {
 	char *path; /* of the jail's cgroup, or NULL */
 	int dir;
 	unsigned controllers;
+	char *why_none;	     /* if it has no cgroup */
+	char *strict_origin; /* NULL unless a stand-in will not do */
+	uid_t uid;
+	VEC(uint64_t) lingering; /* commands that have ended and left processes in their cgroups */
 };
 
-/* Adds a notice for each limit that gets a weaker enforcer, or fails if the spec is strict. */
-int governor_open(struct governor *governor, const struct spec *spec, uid_t uid, strings *notices,
-		  struct error *err);
+/* Both add a notice for each limit that gets a weaker enforcer, or fail if the spec is strict. A
+ * jail that is `shared` by many commands gets a cgroup even without limits, if one is at hand. */
+int governor_open(struct governor *governor, const struct spec *spec, uid_t uid, bool shared,
+		  strings *notices, struct error *err);
+int governor_update(struct governor *governor, const struct spec *spec, strings *notices,
+		    struct error *err);
 /* Removes the cgroup. Its processes are dead or dying. */
 void governor_close(struct governor *governor);
 
-/* Makes a command's cgroup and opens it. Reports by errno. */
-int governor_add_command(const struct governor *governor, uint64_t id);
+/* The limits of one command, and what enforces them. */
+struct allowance {
+	struct limits limits; /* the jail's, or its own where those are narrower */
+	unsigned own;	      /* a bit for each of the latter */
+	enum enforcer by[LIMIT_COUNT];
+};
+
+int governor_allow(const struct governor *governor, const struct limits *asked,
+		   struct allowance *out, strings *notices, struct error *err);
+/* Makes a command's cgroup and opens it. Reports by errno. With `dies_whole`, running out of memory
+ * ends all of it. */
+int governor_add_command(const struct governor *governor, uint64_t id,
+			 const struct allowance *allowance, bool dies_whole);
+/* Removes it, and those of earlier commands, unless processes are left in them. */
+void governor_drop_command(struct governor *governor, uint64_t id);
 /* What a command must do to itself, for the limits that no cgroup enforces. */
-struct restraints governor_restraints(const struct governor *governor);
+struct restraints governor_restraints(const struct governor *governor,
+				      const struct allowance *allowance);
 
 const char *enforcer_name(enum enforcer enforcer);
 

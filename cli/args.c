@@ -9,6 +9,11 @@ struct match {
 	bool takes_value;
 };
 
+bool every_key(const struct key *key)
+{
+	return key;
+}
+
 static bool find_among(const struct option *options, const char *flag, struct nearest *nearest,
 		       struct match *match)
 {
@@ -31,7 +36,9 @@ static bool find_flag(const struct subcommand *subcommand, const char *flag,
 	if (find_among(subcommand->options, flag, nearest, match) ||
 	    find_among(common_options, flag, nearest, match))
 		return true;
-	for (const struct key *key = keys; subcommand->takes_jail_options && key->name; key++) {
+	for (const struct key *key = keys; subcommand->takes_key && key->name; key++) {
+		if (!subcommand->takes_key(key))
+			continue;
 		if (key->flag && nearest)
 			nearest_offer(nearest, key->flag);
 		if (key->flag && streq(key->flag, flag)) {
@@ -45,6 +52,12 @@ static bool find_flag(const struct subcommand *subcommand, const char *flag,
 static int unknown_flag(const struct subcommand *subcommand, const char *flag, struct error *err)
 {
 	struct nearest nearest = { .word = flag };
+
+	if (subcommand->takes_key && find_flag(&create_command, flag, NULL, &(struct match){ 0 }))
+		return misuse(err,
+			      "%s is set when a jail is made, and %s cannot change it. See: "
+			      "stockade %s --help",
+			      flag, subcommand->name, subcommand->name);
 
 	find_flag(subcommand, flag, &nearest, &(struct match){ 0 });
 	return misuse(err, "unknown option %s. Did you mean %s? See: stockade %s --help", flag,
@@ -99,7 +112,7 @@ int args_parse(const struct subcommand *subcommand, char **argv, struct args *ou
 		if (options_ended || **argv != '-' || streq(*argv, "-")) {
 			strings_add(&out->operands, *argv);
 			options_ended =
-				options_ended || (subcommand->runs_command &&
+				options_ended || (subcommand->takes_command &&
 						  out->operands.count > subcommand->min_operands);
 		} else if (streq(*argv, "--")) {
 			options_ended = true;

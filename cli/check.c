@@ -8,7 +8,7 @@
 /* Opening a path follows its links, so the stricter of the name and the file counts. */
 static struct verdict judge(const struct view *view, const char *path, struct buf *remark)
 {
-	autofree char *target = codebase_resolve(view->codebase, path);
+	autofree char *target = codebase_resolve(view->lower, path);
 	struct verdict verdict = rules_judge(&view->rules, path);
 	const struct mask_node *node = mask_find(&view->scan.mask, path);
 
@@ -58,7 +58,7 @@ static int check(const struct args *args, const struct spec *spec, struct error 
 	if (view_open(&view, spec, err) < 0)
 		return -1;
 	vec_each(given, &args->operands) {
-		char *path = codebase_relative(view.codebase, *given, err);
+		char *path = codebase_relative(view.lower, *given, err);
 
 		if (!path)
 			return -1;
@@ -88,7 +88,7 @@ const struct subcommand check_command = {
 		   "deciding\n"
 		   "rule, between tabs. With no PATH, lists all that is hidden.",
 	.options = (const struct option[]){ OPTION_JSON, { 0 } },
-	.takes_jail_options = true,
+	.takes_key = every_key,
 	.max_operands = SIZE_MAX,
 	.run = check,
 };

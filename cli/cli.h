@@ -29,10 +29,12 @@ struct subcommand {
 	const char *summary;
 	const char *details;
 	const struct option *options; /* ended by a zeroed one. May be NULL */
-	bool takes_jail_options;
-	/* Its operands after the first `min_operands` are a command, whose exit status it takes. So
-	 * they are not searched for options, and its own failures are all 125. */
-	bool runs_command;
+	/* Which keys' flags it takes; NULL for none. With every_key they go into its spec.
+	 * Otherwise they are left in its sources, for it to apply to a jail. */
+	bool (*takes_key)(const struct key *key);
+	bool takes_command; /* after its first `min_operands`, so those are not searched for options
+			     */
+	bool exits_as_command; /* so its own failures are all 125 */
 	size_t min_operands, max_operands;
 	/* Returns the exit status, or -1 to have `err` printed. */
 	int (*run)(const struct args *args, const struct spec *spec, struct error *err);
@@ -43,8 +45,28 @@ struct subcommand {
 		"--json", NULL, "print JSON"                                                       \
 	}
 
-extern const struct subcommand run_command, diff_command, reset_command, ls_command, rm_command,
-	check_command, config_command, log_command, doctor_command;
+#define OPTION_EXCLUDE                                                                             \
+	{                                                                                          \
+		"--exclude", "PATTERN", "leave these paths out"                                    \
+	}
+#define OPTIONS_TERMINAL                                                                           \
+	{ "-t", NULL, "give it a terminal, even if we have none" },                                \
+	{                                                                                          \
+		"-T", NULL, "give it pipes, even if we have a terminal"                            \
+	}
+#define EXIT_STATUS_HELP                                                                           \
+	"Exits as the command does: 128+N for signal N, 124 on a timeout, 125 if "                 \
+	"Stockade\nfails, 126 if the command cannot run, 127 if it is not found."
+
+extern const struct subcommand run_command, create_command, exec_command, diff_command,
+	apply_command, snapshot_command, snapshots_command, reset_command, fork_command, cp_command,
+	start_command, stop_command, status_command, ls_command, update_command, rm_command,
+	prune_command, session_open_command, session_exec_command, session_ls_command,
+	session_close_command, job_start_command, job_ls_command, job_logs_command,
+	job_wait_command, job_cancel_command, codebase_import_command, codebase_ls_command,
+	codebase_rm_command, check_command, config_command, log_command, doctor_command;
+
+bool every_key(const struct key *key);
 
 /* args.c */
 int args_parse(const struct subcommand *subcommand, char **argv, struct args *out,
@@ -60,4 +82,6 @@ void option_values(const struct args *args, const char *flag, strings *out);
 /* help.c */
 extern const struct option common_options[];
 void print_overview(const struct subcommand *const subcommands[]);
+/* Of those whose names start so. */
+void print_summaries(const struct subcommand *const subcommands[], const char *prefix);
 void print_help(const struct subcommand *subcommand);

@@ -1,10 +1,15 @@
 #include "cli/common.h"
 
+#include <ctype.h>
+#include <stdio.h>
+
 #include "base/fd.h"
 #include "base/path.h"
 #include "base/process.h"
 #include "base/text.h"
 #include "base/userns.h"
+#include "cli/output.h"
+#include "jail/collect.h"
 
 int open_named_jail(const struct spec *spec, const char *name, struct opened_jail *out,
 		    struct error *err)
@@ -25,16 +30,129 @@ void reach_own_files(void)
 	struct error ignored;
 
 	userns_enter(&ignored);
+	raise_file_limit();
 }
 
-/* If this fails, the next sweep does the work. */
-void sweep_in_background(const struct store *store)
+/* If this fails, the next one does the work. */
+void collect_in_background(const struct store *store)
 {
 	if (fork() != 0)
 		return;
-	if (process_detach(&store->trash, 1) == 0)
-		store_sweep(store);
+	if (process_detach((int[]){ store->dir, store->jails, store->trash }, 3) == 0)
+		store_collect(store);
 	_exit(0);
+}
+
+int open_jail_at(const struct spec *spec, const char *given, struct opened_jail *out,
+		 const char **label, struct error *err)
+{
+	autofree char *name = xstrndup(given, strcspn(given, "@"));
+
+	*label = given[strlen(name)] ? given + strlen(name) + 1 : NULL;
+	return open_named_jail(spec, name, out, err);
+}
+
+int create_jail(const struct jail_order *order, struct opened_jail *out, struct error *err)
+{
+	struct jail_order shown = *order;
+	int result;
+
+	shown.on_progress = show_progress;
+	result = store_open(order->spec->state, STORE_CREATE, &out->store, err)
+			 ?: jail_create(&out->store, &shown, &out->jail, err);
+	end_progress();
+	return result;
+}
+
+int for_each_jail(const struct args *args, const struct spec *spec, const strings *names,
+		  int (*find)(const struct store *, const char *, struct jail *, struct error *),
+		  int (*act)(struct jail *, const struct args *, struct error *), struct error *err)
+{
+	scoped(store_close) struct store store = NO_STORE;
+	int status = 0;
+
+	if (store_open(spec->state, STORE_EXISTING, &store, err) < 0)
+		return -1;
+	vec_each(name, names) {
+		scoped(jail_close) struct jail jail = NO_JAIL;
+
+		if (find(&store, *name, &jail, err) < 0 || act(&jail, args, err) < 0) {
+			say_text(err->text);
+			status = EXIT_FAILURE;
+		}
+	}
+	return status;
+}
+
+int read_selection(const struct args *args, const struct jail *jail, struct selection *out,
+		   struct error *err)
+{
+	scoped(strings_free) strings excluded = { 0 };
+	struct pattern pattern;
+
+	for (size_t i = 1; i < args->operands.count; i++) {
+		char *path = codebase_relative(jail->record.codebase ?: WORKSPACE,
+					       args->operands.at[i], err);
+
+		if (!path)
+			return -1;
+		strings_take(&out->paths, path);
+	}
+	option_values(args, "--exclude", &excluded);
+	vec_each(text, &excluded) {
+		if (pattern_parse(*text, PLAIN_AT_ANY_DEPTH, &pattern, err) < 0) {
+			err->code = MISUSE_CODE;
+			return fail_in(err, "--exclude: bad pattern \"%s\"", *text);
+		}
+		vec_push(&out->excluded, pattern);
+	}
+	return 0;
+}
+
+void print_name_status(const struct change *change, const char *path)
+{
+	scoped(buf_free) struct buf quoted = { 0 };
+
+	add_git_quoted(&quoted, path);
+	printf("%c\t%s\n", change_status(change), quoted.data);
+}
+
+json_t *change_json(const struct change *change, const char *path)
+{
+	return json_pack("{ss# so}", "status", &(char){ change_status(change) }, 1, "path",
+			 json_text(path));
+}
+
+static json_t *rows_json(const char *const columns[], size_t width, const strings *cells)
+{
+	json_t *rows = json_array(), *row = NULL;
+
+	for (size_t i = 0; i < cells->count; i++) {
+		if (i % width == 0)
+			json_array_append_new(rows, row = json_object());
+		json_object_set_new(row, columns[i % width], json_text(cells->at[i]));
+	}
+	return rows;
+}
+
+void print_rows(const struct args *args, const char *const columns[], const strings *cells,
+		bool with_headings)
+{
+	scoped(strings_free) strings all = { 0 };
+	size_t width = 1;
+
+	while (columns[width])
+		width++;
+	if (option_value(args, "--json"))
+		return print_json(rows_json(columns, width, cells));
+	for (size_t i = 0; with_headings && cells->count && i < width; i++) {
+		strings_add(&all, columns[i]);
+		for (char *letter = all.at[i]; *letter; letter++)
+			*letter = (char)toupper(*letter);
+	}
+	vec_each(cell, cells)
+		strings_add(&all, *cell);
+	print_table(&all, width);
 }
 
 bool has_labels(const struct jail *jail, const strings *labels)

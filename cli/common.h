@@ -1,7 +1,10 @@
 /* What several commands do alike. */
 #pragma once
 
+#include <jansson.h>
+
 #include "cli/cli.h"
+#include "fsview/plan.h"
 #include "jail/jail.h"
 
 struct opened_jail {
@@ -17,8 +20,36 @@ void opened_jail_close(struct opened_jail *opened);
 
 /* Lets us read whatever a jail wrote, whatever its mode. Without it, most things still work. */
 void reach_own_files(void);
-/* Deletes what is in the store's trash, in a process that outlives us. */
-void sweep_in_background(const struct store *store);
+/* Frees what is no longer needed, in a process that outlives us. */
+void collect_in_background(const struct store *store);
+
+/* Opens NAME or NAME@LABEL. The label is NULL if there is none. */
+int open_jail_at(const struct spec *spec, const char *given, struct opened_jail *out,
+		 const char **label, struct error *err);
+int create_jail(const struct jail_order *order, struct opened_jail *out, struct error *err);
+/* Goes on past a failure, which it prints. Returns the exit status. */
+int for_each_jail(const struct args *args, const struct spec *spec, const strings *names,
+		  int (*find)(const struct store *, const char *, struct jail *, struct error *),
+		  int (*act)(struct jail *, const struct args *, struct error *),
+		  struct error *err);
+
+/* The PATH operands after the first, and each --exclude. */
+int read_selection(const struct args *args, const struct jail *jail, struct selection *out,
+		   struct error *err);
+void print_name_status(const struct change *change, const char *path);
+json_t *change_json(const struct change *change, const char *path);
+/* apply.c. Returns the exit status, or -1. With `json` it appends to that instead of printing. */
+int apply_and_report(struct jail *jail, const struct selection *selection, bool dry_run,
+		     json_t *json, struct error *err);
+
+/* ls.c */
+const char *jail_state(const struct jail *jail);
+char *describe_codebase(const struct jail *jail);
+json_t *jail_json(const struct jail *jail);
+
+/* As a table, or with --json as objects. The columns end in NULL. */
+void print_rows(const struct args *args, const char *const columns[], const strings *cells,
+		bool with_headings);
 
 /* Whether the jail has each label, given as KEY=VALUE or as KEY alone. */
 bool has_labels(const struct jail *jail, const strings *labels);

@@ -117,7 +117,7 @@ static void print_key(struct printer *printer, const struct key *key)
 {
 	const struct setting *setting = spec_setting(printer->spec, key);
 
-	if (!key->is_list && (setting || key->fallback))
+	if (!key->is_list && !key->is_synonym && (setting || key->fallback))
 		print_setting(
 			printer,
 			setting ?: &(struct setting){ key, (char *)key->fallback, "default" });
@@ -157,6 +157,6 @@ const struct subcommand config_command = {
 			OPTION_JSON,
 			{ 0 },
 		},
-	.takes_jail_options = true,
+	.takes_key = every_key,
 	.run = config,
 };

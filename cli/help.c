@@ -1,5 +1,6 @@
 #include <stdio.h>
 
+#include "base/text.h"
 #include "cli/cli.h"
 #include "config/keys.h"
 
@@ -10,13 +11,19 @@ const struct option common_options[] = {
 	{ 0 },
 };
 
+void print_summaries(const struct subcommand *const subcommands[], const char *prefix)
+{
+	for (; *subcommands; subcommands++)
+		if (after_prefix((*subcommands)->name, prefix))
+			printf("  %-16s %s\n", (*subcommands)->name, (*subcommands)->summary);
+}
+
 void print_overview(const struct subcommand *const subcommands[])
 {
 	puts("Stockade runs untrusted commands on a codebase. What they write stays in a layer\n"
 	     "of their own, for you to review.\n\n"
 	     "usage: stockade COMMAND [OPTIONS]\n");
-	for (; *subcommands; subcommands++)
-		printf("  %-10s %s\n", (*subcommands)->name, (*subcommands)->summary);
+	print_summaries(subcommands, "");
 	puts("\nFor one command: stockade COMMAND --help. For the version: stockade --version.");
 }
 
@@ -39,10 +46,10 @@ void print_help(const struct subcommand *subcommand)
 	       subcommand->details);
 	print_options(subcommand->options);
 	print_options(common_options);
-	if (!subcommand->takes_jail_options)
+	if (!subcommand->takes_key)
 		return;
-	puts("\nOptions for the jail:");
+	putchar('\n');
 	for (const struct key *key = keys; key->name; key++)
-		if (key->flag)
+		if (key->flag && subcommand->takes_key(key))
 			print_option(key->flag, key->argument, key->help);
 }

@@ -1,26 +1,36 @@
 #include "base/text.h"
 #include "cli/common.h"
 #include "cli/output.h"
+#include "jail/life.h"
 
-static const char *const headings[] = { "NAME", "STATE", "CREATED", "CODEBASE", "LABELS" };
-
-static const char *state_of(const struct jail *jail)
+const char *jail_state(const struct jail *jail)
 {
-	if (!jail->record.codebase)
+	if (!jail->spec.state)
 		return "damaged";
 	return jail_is_running(jail) ? "running" : "stopped";
 }
 
-static json_t *jail_json(const struct jail *jail)
+char *describe_codebase(const struct jail *jail)
 {
-	autofree char *created = format_time(jail->record.created_ns);
+	const struct record *record = &jail->record;
+
+	return xformat("%s%s", record->codebase ?: record->stored ?: "", record->codebase && record->stored ? " (frozen)" : "");
+}
+
+json_t *jail_json(const struct jail *jail)
+{
+	const struct record *record = &jail->record;
+	autofree char *created = format_time(record->created_ns),
+		      *expires = record->expires_ns ? format_time(record->expires_ns) : NULL;
 	json_t *labels = json_object();
 
 	vec_each(label, &jail->spec.labels)
 		json_object_setn_new(labels, *label, strcspn(*label, "="),
 				     json_text(strchr(*label, '=') + 1));
-	return json_pack("{ss ss ss so so}", "name", jail->name, "state", state_of(jail), "created",
-			 created, "codebase", json_text(jail->record.codebase), "labels", labels);
+	return json_pack("{ss ss ss so so sb so}", "name", jail->name, "state", jail_state(jail),
+			 "created", created, "expires", json_text(expires), "codebase",
+			 json_text(record->codebase ?: record->stored), "frozen",
+			 record->codebase && record->stored, "labels", labels);
 }
 
 static void add_row(strings *cells, const struct jail *jail)
@@ -30,9 +40,9 @@ static void add_row(strings *cells, const struct jail *jail)
 	vec_each(label, &jail->spec.labels)
 		buf_printf(&labels, "%s%s", labels.length ? " " : "", *label);
 	strings_add(cells, jail->name);
-	strings_add(cells, state_of(jail));
+	strings_add(cells, jail_state(jail));
 	strings_take(cells, format_time(jail->record.created_ns));
-	strings_add(cells, jail->record.codebase ?: "");
+	strings_take(cells, describe_codebase(jail));
 	strings_take(cells, buf_take(&labels));
 }
 
@@ -43,11 +53,9 @@ static int ls(const struct args *args, const struct spec *spec, struct error *er
 	json_auto_t *json = json_array();
 
 	if (store_open(spec->state, STORE_EXISTING, &store, err) < 0 ||
-	    store_list(&store, &names, err) < 0)
+	    store_list(&store, STORE_JAILS, &names, err) < 0)
 		return -1;
 	option_values(args, "--label", &labels);
-	array_each(heading, headings)
-		strings_add(&cells, *heading);
 	vec_each(name, &names) {
 		scoped(jail_close) struct jail jail = NO_JAIL;
 
@@ -55,7 +63,7 @@ static int ls(const struct args *args, const struct spec *spec, struct error *er
 		if (jail_find(&store, *name, &jail, err) < 0 ||
 		    (jail_load(&jail, err) < 0 && !jail_exists(&jail)))
 			continue;
-		if (!has_labels(&jail, &labels))
+		if (jail_has_expired(&jail) || !has_labels(&jail, &labels))
 			continue;
 		add_row(&cells, &jail);
 		json_array_append_new(json, jail_json(&jail));
@@ -63,7 +71,10 @@ static int ls(const struct args *args, const struct spec *spec, struct error *er
 	if (option_value(args, "--json"))
 		print_json(take(json));
 	else if (json_array_size(json))
-		print_table(&cells, ARRAY_LEN(headings));
+		print_rows(
+			args,
+			(const char *[]){ "name", "state", "created", "codebase", "labels", NULL },
+			&cells, true);
 	else
 		hint("no jails. Make one with: stockade run --name NAME -- COMMAND");
 	return 0;

@@ -9,8 +9,40 @@
 #include "jail/protocol.h"
 
 static const struct subcommand *const subcommands[] = {
-	&run_command,	&diff_command,	 &reset_command, &ls_command,	  &rm_command,
-	&check_command, &config_command, &log_command,	 &doctor_command, NULL,
+	&run_command,
+	&create_command,
+	&exec_command,
+	&diff_command,
+	&apply_command,
+	&snapshot_command,
+	&snapshots_command,
+	&reset_command,
+	&fork_command,
+	&cp_command,
+	&start_command,
+	&stop_command,
+	&status_command,
+	&ls_command,
+	&update_command,
+	&rm_command,
+	&prune_command,
+	&session_open_command,
+	&session_exec_command,
+	&session_ls_command,
+	&session_close_command,
+	&job_start_command,
+	&job_ls_command,
+	&job_logs_command,
+	&job_wait_command,
+	&job_cancel_command,
+	&codebase_import_command,
+	&codebase_ls_command,
+	&codebase_rm_command,
+	&check_command,
+	&config_command,
+	&log_command,
+	&doctor_command,
+	NULL,
 };
 
 /* If one of the three were closed, a file that we open would take its place. */
@@ -39,6 +71,7 @@ static int perform(const struct subcommand *subcommand, char **argv, struct erro
 {
 	scoped(args_free) struct args args;
 	scoped(spec_free) struct spec spec = { 0 };
+	struct sources sources;
 
 	if (args_parse(subcommand, argv, &args, err) < 0)
 		return -1;
@@ -46,7 +79,11 @@ static int perform(const struct subcommand *subcommand, char **argv, struct erro
 		print_help(subcommand);
 		return 0;
 	}
-	if (spec_load(&args.sources, &spec, err) < 0) {
+	sources = args.sources;
+	/* Under --only-config, even those for an existing jail must not widen the file. */
+	if (subcommand->takes_key != every_key && !sources.only_file)
+		sources.flags.count = 0;
+	if (spec_load(&sources, &spec, err) < 0) {
 		err->code = MISUSE_CODE;
 		return -1;
 	}
@@ -64,27 +101,59 @@ static int dispatch(const char *name, char **argv)
 	if ((status = perform(subcommand, argv, &err)) >= 0)
 		return status;
 	say("%s", err.text);
-	if (subcommand->runs_command)
+	if (subcommand->exits_as_command)
 		return STATUS_FAILED;
 	return err.code == MISUSE_CODE ? EXIT_MISUSE : EXIT_FAILURE;
 }
 
+static bool is_help(const char *word)
+{
+	return word && (streq(word, "help") || streq(word, "--help") || streq(word, "-h"));
+}
+
+static bool is_group(const char *prefix)
+{
+	for (const struct subcommand *const *each = subcommands; *each; each++)
+		if (after_prefix((*each)->name, prefix))
+			return true;
+	return false;
+}
+
+/* `words` starts with the command's name, of one word or two. `instead` replaces what follows it.
+ */
+static int run_words(char **words, char **instead)
+{
+	autofree char *group = xformat("%s ", words[0]), *name = NULL;
+
+	if (!is_group(group))
+		return dispatch(words[0], instead ?: words + 1);
+	if (words[1] && !is_help(words[1])) {
+		name = xformat("%s%s", group, words[1]);
+		return dispatch(name, instead ?: words + 2);
+	}
+	if (!words[1] && !instead) {
+		say("%s needs a second word. See: stockade %s --help", words[0], words[0]);
+		return EXIT_MISUSE;
+	}
+	printf("usage: stockade %s COMMAND [OPTIONS]\n\n", words[0]);
+	print_summaries(subcommands, group);
+	return 0;
+}
+
 static int run_program_as(char **argv)
 {
-	const char *first = argv[1];
-
-	if (!first) {
+	if (!argv[1]) {
 		say("no command given. Try `stockade run -- make`, or see: stockade --help");
 		return EXIT_MISUSE;
 	}
-	if (streq(first, "help") && argv[2])
-		return dispatch(argv[2], (char *[]){ "--help", NULL });
-	if (streq(first, "help") || streq(first, "--help") || streq(first, "-h"))
+	if (is_help(argv[1]) && argv[2])
+		return run_words(argv + 2, (char *[]){ "--help", NULL });
+	if (is_help(argv[1]))
 		print_overview(subcommands);
-	else if (streq(first, "--version"))
+	else if (streq(argv[1], "--version"))
 		puts("stockade " STOCKADE_VERSION);
 	else
-		return dispatch(first, argv + 2);
+		return run_words(argv + 1, NULL);
 	return 0;
 }
 

@@ -9,6 +9,8 @@
 #include "base/process.h"
 #include "base/text.h"
 
+#define PROGRESS_INTERVAL_NS (100 * NS_PER_MS)
+
 void say_text(const char *text)
 {
 	scoped(buf_free) struct buf line = { 0 };
@@ -103,4 +105,44 @@ char *format_time(uint64_t realtime_ns)
 char *count_of(size_t count, const char *noun)
 {
 	return xformat("%zu %s%s", count, noun, count == 1 ? "" : "s");
+}
+
+void say_each(const strings *texts)
+{
+	vec_each(text, texts)
+		say_text(*text);
+}
+
+char *format_bytes(uint64_t bytes)
+{
+	static const char *const units[] = { "KiB", "MiB", "GiB", "TiB" };
+	double amount = (double)bytes / 1024;
+	size_t unit = 0;
+
+	for (; amount >= 1024 && unit < ARRAY_LEN(units) - 1; unit++)
+		amount /= 1024;
+	return xformat("%.1f %s", amount, units[unit]);
+}
+
+/* When the line was last written; 0 if there is none. */
+static uint64_t progress_shown_ns;
+
+void show_progress(uint64_t files, uint64_t bytes)
+{
+	uint64_t now = monotonic_ns();
+	autofree char *size = NULL;
+
+	if (now - progress_shown_ns < PROGRESS_INTERVAL_NS)
+		return;
+	progress_shown_ns = now;
+	size = format_bytes(bytes);
+	if (isatty(STDERR_FILENO))
+		fprintf(stderr, "\rstockade: copying: %ju files, %s\033[K", (uintmax_t)files, size);
+}
+
+void end_progress(void)
+{
+	if (progress_shown_ns && isatty(STDERR_FILENO))
+		fputs("\r\033[K", stderr);
+	progress_shown_ns = 0;
 }

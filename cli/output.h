@@ -10,6 +10,7 @@
 /* "stockade: ..." on stderr. */
 void say(const char *format, ...) PRINTF(1, 2);
 void say_text(const char *text);
+void say_each(const strings *texts);
 /* The same, but only to a terminal. */
 void hint(const char *format, ...) PRINTF(1, 2);
 
@@ -22,3 +23,9 @@ void print_table(const strings *cells, size_t columns);
 char *format_time(uint64_t realtime_ns);
 /* "1 file", "2 files". */
 char *count_of(size_t count, const char *noun);
+/* Rounded, such as "1.5 GiB". */
+char *format_bytes(uint64_t bytes);
+
+/* One line on a terminal, rewritten now and then. */
+void show_progress(uint64_t files, uint64_t bytes);
+void end_progress(void);

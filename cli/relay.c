@@ -99,7 +99,7 @@ static void start_pumps(struct relay *relay)
 	relay->pumps[OUTPUT] = pump_between(streams->pipes[STDOUT_FILENO], STDOUT_FILENO, true);
 	relay->pumps[ERRORS] = pump_between(streams->pipes[STDERR_FILENO], STDERR_FILENO, true);
 	relay->pumps[SCREEN] = pump_between(streams->terminal, relay->terminal->output, false);
-	relay->may_read = input >= 0;
+	relay->may_read = input >= 0 || streams->terminal < 0;
 }
 
 /* Closing our end gives the command the end of its input, or a SIGPIPE, as it would get outside. */

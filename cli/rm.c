@@ -1,11 +1,21 @@
+#include "base/text.h"
 #include "cli/common.h"
-#include "cli/output.h"
+#include "jail/collect.h"
+#include "jail/life.h"
+#include "jail/snapshot.h"
 
-static int remove_named(const struct store *store, const char *name, bool force, struct error *err)
+static int remove_one(struct jail *jail, const struct args *args, struct error *err)
 {
-	scoped(jail_close) struct jail jail = NO_JAIL;
+	return jail_remove(jail, option_value(args, "--force"), err);
+}
 
-	return jail_find(store, name, &jail, err) < 0 ? -1 : jail_remove(&jail, force, err);
+static int remove_snapshot(const struct spec *spec, const char *given, struct error *err)
+{
+	scoped(opened_jail_close) struct opened_jail opened = NO_OPENED_JAIL;
+	const char *label;
+
+	return open_jail_at(spec, given, &opened, &label, err)
+		       ?: snapshot_remove(&opened.jail, label, err);
 }
 
 static int add_labelled(const struct store *store, const strings *labels, strings *names,
@@ -13,7 +23,7 @@ static int add_labelled(const struct store *store, const strings *labels, string
 {
 	scoped(strings_free) strings all = { 0 };
 
-	if (store_list(store, &all, err) < 0)
+	if (store_list(store, STORE_JAILS, &all, err) < 0)
 		return -1;
 	vec_each(name, &all) {
 		scoped(jail_close) struct jail jail = NO_JAIL;
@@ -27,30 +37,33 @@ static int add_labelled(const struct store *store, const strings *labels, string
 static int rm(const struct args *args, const struct spec *spec, struct error *err)
 {
 	scoped(store_close) struct store store = NO_STORE;
-	scoped(strings_free) strings labels = { 0 }, labelled = { 0 };
-	int status = 0;
+	scoped(strings_free) strings labels = { 0 }, names = { 0 };
+	int status;
 
 	option_values(args, "--label", &labels);
 	if (!labels.count == !args->operands.count)
 		return misuse(err, "name the jails to remove, or give --label, but not both");
 	if (store_open(spec->state, STORE_EXISTING, &store, err) < 0 ||
-	    (labels.count && add_labelled(&store, &labels, &labelled, err) < 0))
+	    (labels.count && add_labelled(&store, &labels, &names, err) < 0))
 		return -1;
+	vec_each(given, &args->operands)
+		if (!strchr(*given, '@'))
+			strings_add(&names, *given);
+		else if (remove_snapshot(spec, *given, err) < 0)
+			return -1;
 	reach_own_files();
-	vec_each(name, labels.count ? &labelled : &args->operands)
-		if (remove_named(&store, *name, option_value(args, "--force"), err) < 0) {
-			say("%s", err->text);
-			status = EXIT_FAILURE;
-		}
-	store_sweep(&store);
+	status = for_each_jail(args, spec, &names, jail_find, remove_one, err);
+	store_collect(&store);
 	return status;
 }
 
 const struct subcommand rm_command = {
 	.name = "rm",
-	.usage = "[OPTIONS] NAME...",
-	.summary = "remove jails",
-	.details = "Ends each jail's processes and deletes it. One with changes needs --force.",
+	.usage = "[OPTIONS] NAME[@LABEL]...",
+	.summary = "remove jails, or snapshots",
+	.details = "Ends each jail's processes and deletes it. One with changes that are not "
+		   "applied needs\n"
+		   "--force. NAME@LABEL removes that snapshot alone.",
 	.options =
 		(const struct option[]){
 			{ "--force", NULL, "drop its changes" },

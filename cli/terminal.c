@@ -18,7 +18,14 @@ static bool is_same_file(int a, int b)
 	       first.st_ino == second.st_ino;
 }
 
-void terminal_plan(struct terminal *terminal, struct stdio_plan *plan)
+enum terminal_wish terminal_wish(const struct args *args)
+{
+	return option_value(args, "-T")	  ? TERMINAL_NEVER
+	       : option_value(args, "-t") ? TERMINAL_ALWAYS
+					  : TERMINAL_LIKE_OURS;
+}
+
+static void plan_like_ours(struct terminal *terminal, struct stdio_plan *plan)
 {
 	*terminal = (struct terminal){ .fd = -1, .output = STDIN_FILENO };
 	for (int fd = STDERR_FILENO; fd >= STDIN_FILENO; fd--) {
@@ -33,6 +40,7 @@ void terminal_plan(struct terminal *terminal, struct stdio_plan *plan)
 	/* Output to a second terminal stays apart from the first's. */
 	if (plan->on_terminal[STDOUT_FILENO] && !plan->one_output)
 		plan->on_terminal[STDERR_FILENO] = false;
+	plan->has_modes = true;
 	ioctl(terminal->fd, TIOCGWINSZ, &plan->size);
 	/* In a pipeline another program, such as a pager, shares the terminal, so it stays as it
 	 * is. It then does the echoing and the line ends, and the jail's must not do them again. */
@@ -41,6 +49,19 @@ void terminal_plan(struct terminal *terminal, struct stdio_plan *plan)
 		plan->modes.c_oflag &= ~(tcflag_t)OPOST;
 		plan->modes.c_lflag &= ~(tcflag_t)(ECHO | ECHONL);
 	}
+}
+
+void terminal_plan(struct terminal *terminal, enum terminal_wish wish, struct stdio_plan *plan)
+{
+	plan_like_ours(terminal, plan);
+	if (wish == TERMINAL_LIKE_OURS)
+		return;
+	array_each(on_terminal, plan->on_terminal)
+		*on_terminal = wish == TERMINAL_ALWAYS;
+	if (!plan->has_modes)
+		plan->size = (struct winsize){ 24, 80 };
+	terminal->output = STDOUT_FILENO;
+	terminal->wants_raw = terminal->wants_raw && wish == TERMINAL_ALWAYS;
 }
 
 bool terminal_claim(struct terminal *terminal)

@@ -125,6 +125,13 @@ static char *next_line(struct reader *reader)
 		return NULL;
 	}
 	line = xstrndup(start, (size_t)(at - start));
+	for (const char *rest = line; *rest && !is_comment_or_end(skip_blanks(line));)
+		if (utf8_next(&rest) >= STRAY_BYTE) {
+			error_set(reader->err, 0,
+				  "the line is not UTF-8, so a name in it would match nothing. "
+				  "Save the file as UTF-8");
+			return NULL;
+		}
 	start = after_prefix(line, BOM) ?: line;
 	return trimmed(start, strlen(start));
 }
@@ -194,13 +201,7 @@ static int read_in_quotes(const char *text, struct buf *out, struct error *err)
 /* `*.key, *.pem` as one pattern would hide neither. */
 static bool looks_like_several(const char *value)
 {
-	for (const char *at = value; (at = strpbrk(at, ",; \t")); at++) {
-		const char *next = skip_blanks(at + 1);
-
-		if (!blank_length(at) || (*next && strchr("*./~!", *next)))
-			return true;
-	}
-	return false;
+	return strpbrk(value, ",; \t");
 }
 
 static bool has_curly_quote(const char *value)

@@ -18,7 +18,11 @@
 /* clang-format off */
 const struct key keys[] = {
 	{ "jail", "codebase", "-C", "DIR", "the codebase (default: the current directory)",
-	  PATH_KEY(codebase), .narrows = is_first },
+	  .expand = expand_codebase, .set = set_codebase, .narrows = is_first },
+	{ "jail", "codebase", "--codebase", "ID", "a stored codebase in its place", .is_synonym = true },
+	{ "jail", "codebase", "--empty", NULL, "an empty workspace in its place", .is_synonym = true },
+	{ "jail", "frozen", "--frozen", NULL, "work on a copy; apply still writes to the directory",
+	  .fallback = "no", .set = set_frozen, .narrows = frozen_narrows },
 	{ "jail", "rootfs", "--rootfs", "DIR", "a root file system in place of the host's",
 	  PATH_KEY(rootfs) },
 	{ "jail", "user", "--user", "UID[:GID]", "for root: run the commands as this user",
@@ -28,6 +32,12 @@ const struct key keys[] = {
 	  .expand = expand_workdir, .set = set_text, .narrows = is_harmless },
 	{ "jail", "label", "--label", "KEY=VALUE", "a label to select the jail by",
 	  .is_list = true, .form = FORM_PAIR, .set = add_label, .narrows = is_harmless },
+	{ "jail", "expires", "--expires", "TIME", "remove the jail after this long, such as 2h",
+	  .fallback = "none", .variant = offsetof(struct spec, expires_ns), .set = set_period,
+	  .narrows = period_narrows },
+	{ "jail", "idle", "--idle", "TIME", "stop it when unused this long, such as 10m",
+	  .fallback = "none", .variant = offsetof(struct spec, idle_ns), .set = set_period,
+	  .narrows = period_narrows },
 	{ "jail", "state", PATH_KEY(state) },
 
 	{ "home", "copy", "--copy-in", "PATH", "copy a file or folder into the jail's home",

@@ -10,6 +10,7 @@ struct key {
 	const char *help;
 	const char *fallback; /* the default, as it would be written */
 	bool is_list;
+	bool is_synonym; /* only another flag for the key above it */
 	enum {
 		FORM_TEXT,
 		FORM_NAME,

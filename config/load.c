@@ -119,27 +119,54 @@ static int load_preset(struct loader *loader)
 }
 
 static int assign(struct loader *loader, const struct key *key, const char *value,
-		  const char *origin, bool must_narrow)
+		  const char *origin)
 {
-	return spec_assign(loader->spec,
-			   &(struct assignment){ .key = key,
-						 .value = value,
-						 .origin = origin,
-						 .base = loader->cwd,
-						 .must_narrow = must_narrow },
+	return spec_assign(loader->spec, &(struct assignment){ key, value, origin, loader->cwd },
 			   loader->err);
+}
+
+/* Three flags set the codebase, and each takes one kind of value. */
+static char *codebase_value(const struct flag *flag, struct error *err)
+{
+	if (!flag->key->is_synonym)
+		return xformat("%s%s",
+			       is_stored_id(flag->value) || streq(flag->value, STORED_EMPTY) ? "./"
+											     : "",
+			       flag->value);
+	if (!flag->key->argument)
+		return xstrdup(STORED_EMPTY);
+	if (is_stored_id(flag->value))
+		return xstrdup(flag->value);
+	error_set(err, 0,
+		  "--codebase: \"%s\" is not an id. List them with: stockade codebase ls. For a "
+		  "folder, use -C",
+		  flag->value);
+	return NULL;
+}
+
+int spec_add_flag(struct spec *spec, const struct flag *flag, const char *cwd, bool must_narrow,
+		  struct error *err)
+{
+	const struct key *key = key_find(flag->key->section, flag->key->name);
+	autofree char *value = key == key_find("jail", "codebase") ? codebase_value(flag, err)
+								   : xstrdup(flag->value);
+
+	if (!value)
+		return -1;
+	if (key == key_find("env", "set") && !strchr(value, '='))
+		key = key_find("env", "pass");
+	return spec_assign(spec,
+			   &(struct assignment){ key, value, flag->key->flag, cwd,
+						 .must_narrow = must_narrow },
+			   err);
 }
 
 static int load_flags(struct loader *loader, const struct sources *sources)
 {
-	vec_each(flag, &sources->flags) {
-		const struct key *key = flag->key;
-
-		if (key == key_find("env", "set") && !strchr(flag->value, '='))
-			key = key_find("env", "pass");
-		if (assign(loader, key, flag->value, flag->key->flag, sources->only_file) < 0)
+	vec_each(flag, &sources->flags)
+		if (spec_add_flag(loader->spec, flag, loader->cwd, sources->only_file,
+				  loader->err) < 0)
 			return -1;
-	}
 	return 0;
 }
 
@@ -150,14 +177,14 @@ static int load_state(struct loader *loader, bool file_decides)
 	autofree char *usual = NULL;
 
 	if (given && *given && !(file_decides && loader->spec->state))
-		return assign(loader, key, given, "$STOCKADE_HOME", false);
+		return assign(loader, key, given, "$STOCKADE_HOME");
 	if (loader->spec->state)
 		return 0;
 	usual = xdg_directory("XDG_STATE_HOME", ".local/state");
 	if (!usual)
 		return fail(loader->err,
 			    "there is no home to keep jails in. Set STOCKADE_HOME or HOME");
-	return assign(loader, key, usual, "default", false);
+	return assign(loader, key, usual, "default");
 }
 
 static int load_only(struct loader *loader, const struct sources *sources)

@@ -17,4 +17,6 @@ struct sources {
 
 /* A spec that loads has `state` set, and `codebase` too if a source names one. */
 int spec_load(const struct sources *sources, struct spec *out, struct error *err);
+int spec_add_flag(struct spec *spec, const struct flag *flag, const char *cwd, bool must_narrow,
+		  struct error *err);
 void sources_free(struct sources *sources);

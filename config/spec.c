@@ -99,3 +99,11 @@ const char *level_name(enum level level)
 
 	return names[level];
 }
+
+bool is_stored_id(const char *text)
+{
+	const char *digits = after_prefix(text, STORED_PREFIX);
+
+	return digits && strlen(digits) == STORED_ID_DIGITS &&
+	       !digits[strspn(digits, "0123456789abcdef")];
+}

@@ -11,6 +11,11 @@
 #define SPEC_SETTINGS_MAX 20000
 #define SPEC_MOUNTS_MAX 256
 
+/* `codebase` is a path, unless it is one of these ids. */
+#define STORED_EMPTY "empty"
+#define STORED_PREFIX "cb-"
+#define STORED_ID_DIGITS 12
+
 /* Strictest first. */
 enum level {
 	LEVEL_NONE,
@@ -63,6 +68,10 @@ struct spec {
 
 	const char *state, *codebase, *rootfs, *workdir, *preset, *cgroup; /* NULL if not set */
 	const char *codebase_known_as; /* for a stored jail: the path that first named it */
+	const char *stored; /* the id of a stored codebase. With `codebase`, it is a frozen copy of
+			       that */
+	bool frozen;
+	uint64_t expires_ns, idle_ns; /* 0 for never */
 	bool has_user;
 	struct owner user;
 	strings labels;		    /* KEY=VALUE, one for each key */
@@ -96,3 +105,4 @@ const struct setting *spec_setting(const struct spec *spec, const struct key *ke
 const char *spec_origin(const struct spec *spec, const char *section, const char *name);
 
 const char *level_name(enum level level);
+bool is_stored_id(const char *text);

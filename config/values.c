@@ -31,6 +31,12 @@ char *expand_path(const char *value, const char *base, struct error *err)
 	return home ? path_clean(home, value + 1 + strspn(value + 1, "/")) : NULL;
 }
 
+char *expand_codebase(const char *value, const char *base, struct error *err)
+{
+	return is_stored_id(value) || streq(value, STORED_EMPTY) ? xstrdup(value)
+								 : expand_path(value, base, err);
+}
+
 char *expand_workdir(const char *value, const char *base, struct error *err)
 {
 	(void)base;
@@ -96,6 +102,27 @@ int set_text(struct spec *spec, const struct setting *setting, struct error *err
 	(void)err;
 	*(const char **)((char *)spec + setting->key->variant) = setting->value;
 	return 0;
+}
+
+int set_codebase(struct spec *spec, const struct setting *setting, struct error *err)
+{
+	bool is_path = *setting->value == '/';
+
+	(void)err;
+	spec->codebase = is_path ? setting->value : NULL;
+	spec->stored = is_path ? NULL : setting->value;
+	return 0;
+}
+
+int set_frozen(struct spec *spec, const struct setting *setting, struct error *err)
+{
+	return parse_switch(setting->value, &spec->frozen, err);
+}
+
+int set_period(struct spec *spec, const struct setting *setting, struct error *err)
+{
+	return limit_parse(LIMIT_TIMEOUT, setting->value,
+			   (uint64_t *)((char *)spec + setting->key->variant), err);
 }
 
 int set_user(struct spec *spec, const struct setting *setting, struct error *err)
@@ -285,16 +312,38 @@ bool enforce_narrows(const struct spec *spec, const struct setting *setting)
 	return !spec->strict || strcasecmp(setting->value, "auto") != 0;
 }
 
-bool limit_narrows(const struct spec *spec, const struct setting *setting)
+bool frozen_narrows(const struct spec *spec, const struct setting *setting)
 {
-	enum limit limit = (enum limit)setting->key->variant;
-	uint64_t current = spec->limits.of[limit], wanted;
 	struct error ignored;
+	bool frozen = true;
+
+	parse_switch(setting->value, &frozen, &ignored);
+	return frozen || !spec->frozen;
+}
+
+static bool is_within(enum limit limit, uint64_t current, const char *text)
+{
+	struct error ignored;
+	uint64_t wanted;
 
 	/* A bad value gets its own error when it is set. */
-	if (limit_parse(limit, setting->value, &wanted, &ignored) < 0)
+	if (limit_parse(limit, text, &wanted, &ignored) < 0)
 		return true;
 	if (limit == LIMIT_CPU_WEIGHT)
 		return (wanted ?: CPU_WEIGHT_ORDINARY) <= (current ?: CPU_WEIGHT_ORDINARY);
 	return !current || (wanted && wanted <= current);
+}
+
+bool limit_narrows(const struct spec *spec, const struct setting *setting)
+{
+	enum limit limit = (enum limit)setting->key->variant;
+
+	return is_within(limit, spec->limits.of[limit], setting->value);
+}
+
+bool period_narrows(const struct spec *spec, const struct setting *setting)
+{
+	return is_within(LIMIT_TIMEOUT,
+			 *(const uint64_t *)((const char *)spec + setting->key->variant),
+			 setting->value);
 }

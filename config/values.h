@@ -10,11 +10,12 @@ typedef int setter(struct spec *spec, const struct setting *setting, struct erro
 typedef bool narrowing_test(const struct spec *spec, const struct setting *setting);
 
 /* values.c */
-expander expand_path, expand_workdir, expand_cgroup, expand_mount;
-setter set_text, set_user, add_label, add_copy, set_git_identity, add_variable,
-	add_passed_variables, set_preset, add_mount, set_network, set_limit, set_enforce, add_calls;
-narrowing_test is_harmless, is_first, variable_is_new, network_narrows, limit_narrows,
-	enforce_narrows;
+expander expand_path, expand_codebase, expand_workdir, expand_cgroup, expand_mount;
+setter set_text, set_codebase, set_frozen, set_period, set_user, add_label, add_copy,
+	set_git_identity, add_variable, add_passed_variables, set_preset, add_mount, set_network,
+	set_limit, set_enforce, add_calls;
+narrowing_test is_harmless, frozen_narrows, period_narrows, is_first, variable_is_new,
+	network_narrows, limit_narrows, enforce_narrows;
 
 /* rule.c */
 setter add_rule;

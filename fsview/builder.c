@@ -9,7 +9,7 @@ int make_place(int dir, const char *name, bool directory)
 	return directory ? mkdirat(dir, name, 0755) : mknodat(dir, name, S_IFREG | 0644, 0);
 }
 
-static int mirror_entry(int from, int to, const struct entry *entry)
+static int mirror_entry(int from, int to, const struct dir_entry *entry)
 {
 	autofree char *target = NULL;
 	autoclose int tree = -1;

@@ -34,7 +34,15 @@ int build_system(struct builder *builder);
 int build_devices(struct builder *builder);
 int build_proc(struct builder *builder);
 
-/* overlay.c: a tree of `source` under the layers `above`, which may be NULL, and the jail's `part`,
- * which may be too. `idmapped` stands in for the source unless it is -1. */
-int overlay_new(struct builder *builder, const char *source, int idmapped, const char *above,
-		const char *part);
+struct overlay {
+	const char *part;
+	const char *source; /* the lowest layer, or NULL */
+	int idmapped;	    /* stands in for it, unless it is -1 */
+	int mask;	    /* just above it, or -1 */
+	bool has_upper;
+};
+
+/* overlay.c: a tree of those, with the part's frozen layers and its upper on top. */
+int overlay_new(struct builder *builder, const struct overlay *overlay);
+/* Whether a frozen layer has anything in this part. */
+bool has_frozen_files(const struct builder *builder, const char *part);

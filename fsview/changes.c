@@ -1,31 +1,33 @@
 #include "fsview/changes.h"
 
-#include <sys/xattr.h>
-
 #include "base/fd.h"
 #include "base/path.h"
 #include "base/text.h"
 #include "fsview/git.h"
 
-struct comparison {
-	struct buf path;
-	changes *out;
-	struct error *err;
+enum {
+	OLD,
+	NEW
 };
 
-/* One directory on both sides. Either descriptor is -1 where that side has none. */
+struct walk {
+	struct buf path;
+	changes *out;
+};
+
+/* One directory in both states. */
 struct pair {
-	int upper, lower;
-	bool opaque; /* the lower's entries do not show through */
+	const struct stack *sides[2];
+	int codebase; /* -1 if it has no directory here */
 	const struct cursor *cursor;
 	unsigned depth;
 };
 
 char change_status(const struct change *change)
 {
-	if (!change->old_mode || !change->new_mode)
-		return change->old_mode ? 'D' : 'A';
-	return (change->old_mode ^ change->new_mode) & S_IFMT ? 'T' : 'M';
+	if (!change->old.mode || !change->new.mode)
+		return change->old.mode ? 'D' : 'A';
+	return (change->old.mode ^ change->new.mode) & S_IFMT ? 'T' : 'M';
 }
 
 size_t git_folder_length(const char *path)
@@ -38,151 +40,156 @@ size_t git_folder_length(const char *path)
 	return 0;
 }
 
-static void note(struct comparison *comparison, mode_t old_mode, mode_t new_mode)
+struct version version_of(const struct stat *st, unsigned layer)
 {
-	vec_push(comparison->out,
-		 (struct change){ xstrdup(comparison->path.data), old_mode, new_mode });
+	return (struct version){ st->st_mode, layer, st->st_size, st->st_mtim, st->st_ctim };
+}
+
+int version_root(const struct stack *stack, int codebase, const struct version *version)
+{
+	return version->layer == IN_CODEBASE ? codebase : stack->dirs[version->layer].fd;
+}
+
+/* NULL for a side that has nothing. */
+static void note(struct walk *walk, const struct stacked *old, const struct stacked *new)
+{
+	struct change change = { xstrdup(walk->path.data) };
+
+	if (old)
+		change.old = version_of(&old->st, old->in.layer);
+	if (new)
+		change.new = version_of(&new->st, new->in.layer);
+	vec_push(walk->out, change);
 }
 
 /* 1 or 0, or -1 with errno. */
-static int same_contents(int a, int b)
+static int same_contents(int old_dir, int new_dir, const char *name)
 {
+	autoclose int old = open_regular(old_dir, name), new = open_regular(new_dir, name);
 	char left[32768], right[sizeof left];
 
-	for (;;) {
-		ssize_t size = read_full(a, left, sizeof left),
-			other = read_full(b, right, sizeof right);
+	while (old >= 0 && new >= 0) {
+		ssize_t size = read_full(old, left, sizeof left),
+			other = read_full(new, right, sizeof right);
 
 		if (size < 0 || other < 0)
-			return -1;
+			break;
 		if (size != other || memcmp(left, right, (size_t)size) != 0)
 			return 0;
 		if (!size)
 			return 1;
 	}
+	return errno == ENOENT ? 0 : -1;
 }
 
-static int same_file(const struct pair *pair, const char *name)
+static bool same_link(int old_dir, int new_dir, const char *name)
 {
-	autoclose int old = open_regular(pair->lower, name), new = open_regular(pair->upper, name);
-
-	return old < 0 || new < 0 ? -1 : same_contents(old, new);
-}
-
-static bool same_link(const struct pair *pair, const char *name)
-{
-	autofree char *old = read_link(pair->lower, name), *new = read_link(pair->upper, name);
+	autofree char *old = read_link(old_dir, name), *new = read_link(new_dir, name);
 
 	return old && new &&streq(old, new);
 }
 
-static int is_unchanged(struct comparison *comparison, const struct pair *pair, const char *name,
-			const struct stat *old, const struct stat *new)
+static int is_unchanged(const char *name, const struct stacked *old, const struct stacked *new)
 {
-	if (S_ISREG(old->st_mode) && S_ISREG(new->st_mode) && streq(name, "index") &&
-	    git_folder_length(comparison->path.data) &&
-	    git_index_is_refresh(pair->lower, pair->upper, name))
+	mode_t mode = new->st.st_mode;
+
+	if (S_ISREG(old->st.st_mode) && S_ISREG(mode) && streq(name, "index") &&
+	    git_index_is_refresh(old->in.fd, new->in.fd, name))
 		return 1;
-	if (old->st_mode != new->st_mode || old->st_size != new->st_size)
+	if (old->st.st_mode != mode || old->st.st_size != new->st.st_size)
 		return 0;
-	if (S_ISLNK(new->st_mode))
-		return same_link(pair, name);
-	return S_ISREG(new->st_mode) ? same_file(pair, name) : 1;
+	if (old->st.st_ino == new->st.st_ino && old->st.st_dev == new->st.st_dev)
+		return 1;
+	if (S_ISLNK(mode))
+		return same_link(old->in.fd, new->in.fd, name);
+	return S_ISREG(mode) ? same_contents(old->in.fd, new->in.fd, name) : 1;
 }
 
-/* Leaves st_mode 0 if there is no such entry. */
-static int look(int dir, const char *name, struct stat *st)
+static int compare_entries(struct walk *walk, const struct pair *pair);
+
+static int compare_directory(struct walk *walk, const struct pair *parent, const char *name,
+			     const struct cursor *cursor, const struct stacked found[2])
 {
-	if (dir >= 0 && fstatat(dir, name, st, AT_SYMLINK_NOFOLLOW) == 0)
-		return 0;
-	*st = (struct stat){ 0 };
-	return dir < 0 || errno == ENOENT ? 0 : -1;
-}
+	scoped(stack_close) struct stack old = { 0 }, new = { 0 };
+	const mode_t modes[] = { found[OLD].st.st_mode, found[NEW].st.st_mode };
+	/* A hidden folder may still lead to what is not, and is walked for that. */
+	bool is_hidden_dir =
+		is_absent(cursor->verdict) && found[OLD].in.layer == IN_CODEBASE && modes[OLD];
+	autoclose int codebase = -1;
 
-static bool is_opaque(int dir)
-{
-	char value;
-
-	return fgetxattr(dir, "user.overlay.opaque", &value, 1) == 1 && value == 'y';
-}
-
-static int compare_entries(struct comparison *comparison, const struct pair *pair);
-
-static int compare_directory(struct comparison *comparison, const struct pair *parent,
-			     const char *name, const struct cursor *cursor, mode_t old, mode_t new)
-{
-	autoclose int lower = S_ISDIR(old) ? open_dir(parent->lower, name) : -1;
-	autoclose int upper = S_ISDIR(new) ? open_dir(parent->upper, name) : -1;
-	bool hidden = is_absent(cursor->verdict);
-
-	if ((S_ISDIR(old) && lower < 0 && !hidden) || (S_ISDIR(new) && upper < 0))
+	if (parent->codebase >= 0 && cursor->verdict.rule != &built_in_secret &&
+	    (codebase = open_dir(parent->codebase, name)) < 0 && errno != ENOENT &&
+	    errno != ENOTDIR && errno != ELOOP && !is_hidden_dir)
 		return -1;
-	if (old && new && (S_ISDIR(old) != S_ISDIR(new))) {
-		if (!hidden)
-			note(comparison, old, 0);
-		note(comparison, 0, new);
-	} else if (old != new && !(old && hidden)) {
-		note(comparison, old, new);
+	if (stack_enter(parent->sides[OLD], name, &old) < 0 ||
+	    stack_enter(parent->sides[NEW], name, &new) < 0)
+		return -1;
+	if (modes[OLD] && modes[NEW] && S_ISDIR(modes[OLD]) != S_ISDIR(modes[NEW])) {
+		if (!is_hidden_dir)
+			note(walk, &found[OLD], NULL);
+		note(walk, NULL, &found[NEW]);
+	} else if (modes[OLD] != modes[NEW] && !is_hidden_dir) {
+		note(walk, &found[OLD], &found[NEW]);
 	}
-	return compare_entries(comparison,
-			       &(struct pair){ upper, lower,
-					       parent->opaque || upper < 0 || is_opaque(upper),
-					       cursor, parent->depth + 1 });
+	return compare_entries(
+		walk, &(struct pair){ { &old, &new }, codebase, cursor, parent->depth + 1 });
 }
 
-static int compare_entry(struct comparison *comparison, const struct pair *pair, const char *name)
+/* What the jail could not see of the codebase, it has neither changed nor deleted. */
+static int look(const struct pair *pair, int side, const char *name, struct verdict verdict,
+		struct stacked *out)
 {
-	scoped(cursor_free) struct cursor cursor = { 0 };
-	struct stat old, new;
-	int unchanged;
-
-	cursor_step(pair->cursor, name, &cursor);
-	if (look(cursor.verdict.rule == &built_in_secret ? -1 : pair->lower, name, &old) < 0 ||
-	    look(pair->upper, name, &new) < 0)
+	if (stack_look(pair->sides[side], name, out) < 0)
 		return -1;
-	if (S_ISCHR(new.st_mode) && !new.st_rdev)
-		new.st_mode = 0;
-	/* What the jail could not see, it has not changed or deleted. */
-	if (is_hidden(cursor.verdict) && !S_ISDIR(old.st_mode))
-		old.st_mode = 0;
-	if (S_ISDIR(old.st_mode) || S_ISDIR(new.st_mode))
-		return compare_directory(comparison, pair, name, &cursor, old.st_mode, new.st_mode);
-	if (!old.st_mode && !new.st_mode)
+	if (out->st.st_mode || out->is_removed || pair->sides[side]->is_opaque ||
+	    pair->codebase < 0 || verdict.rule == &built_in_secret)
 		return 0;
-	unchanged = is_unchanged(comparison, pair, name, &old, &new);
-	if (!unchanged)
-		note(comparison, old.st_mode, new.st_mode);
-	return unchanged < 0 ? -1 : 0;
-}
-
-static int add_names(int dir, strings *names)
-{
-	scoped(listing_free) struct listing listing = { 0 };
-
-	if (dir >= 0 && list_dir(dir, &listing) < 0)
+	out->in = (struct level_dir){ pair->codebase, IN_CODEBASE };
+	if (fstatat(pair->codebase, name, &out->st, AT_SYMLINK_NOFOLLOW) < 0 && errno != ENOENT)
 		return -1;
-	vec_each(entry, &listing.entries)
-		strings_add(names, entry->name);
+	if (is_hidden(verdict) && !S_ISDIR(out->st.st_mode))
+		out->st = (struct stat){ 0 };
 	return 0;
 }
 
-static int compare_entries(struct comparison *comparison, const struct pair *pair)
+static int compare_entry(struct walk *walk, const struct pair *pair, const char *name)
+{
+	scoped(cursor_free) struct cursor cursor = { 0 };
+	struct stacked found[2];
+	int unchanged;
+
+	cursor_step(pair->cursor, name, &cursor);
+	if (look(pair, OLD, name, cursor.verdict, &found[OLD]) < 0 ||
+	    look(pair, NEW, name, cursor.verdict, &found[NEW]) < 0)
+		return -1;
+	if (S_ISDIR(found[OLD].st.st_mode) || S_ISDIR(found[NEW].st.st_mode))
+		return compare_directory(walk, pair, name, &cursor, found);
+	unchanged = is_unchanged(name, &found[OLD], &found[NEW]);
+	if (!unchanged)
+		note(walk, &found[OLD], &found[NEW]);
+	return unchanged < 0 ? -1 : 0;
+}
+
+/* The codebase is listed only where one side hides it, so the work follows the size of the layers.
+ */
+static int compare_entries(struct walk *walk, const struct pair *pair)
 {
 	scoped(strings_free) strings names = { 0 };
 
 	if (pair->depth > TREE_DEPTH_MAX)
 		return fail_with(ENAMETOOLONG);
-	if (add_names(pair->upper, &names) < 0 ||
-	    (pair->opaque && add_names(pair->lower, &names) < 0))
+	if (stack_add_names(pair->sides[OLD], &names) < 0 ||
+	    stack_add_names(pair->sides[NEW], &names) < 0 ||
+	    (pair->codebase >= 0 && pair->sides[OLD]->is_opaque != pair->sides[NEW]->is_opaque &&
+	     list_names(pair->codebase, &names) < 0))
 		return -1;
-	strings_sort(&names);
+	strings_sort_unique(&names);
 	vec_each(name, &names) {
-		size_t length = path_push(&comparison->path, *name);
+		size_t length = path_push(&walk->path, *name);
 
-		if ((name == names.at || !streq(name[-1], *name)) &&
-		    compare_entry(comparison, pair, *name) < 0)
+		if (compare_entry(walk, pair, *name) < 0)
 			return -1;
-		buf_resize(&comparison->path, length);
+		buf_resize(&walk->path, length);
 	}
 	return 0;
 }
@@ -191,22 +198,28 @@ static int compare_changes(const void *left, const void *right)
 {
 	const struct change *a = left, *b = right;
 
-	return strcmp(a->path, b->path) ?: !!a->new_mode - !!b->new_mode;
+	return strcmp(a->path, b->path) ?: !!a->new.mode - !!b->new.mode;
 }
 
-int changes_find(int upper, int codebase, const struct rules *rules, changes *out,
-		 struct error *err)
+void changes_sort(changes *list)
 {
-	struct comparison comparison = { .out = out, .err = err };
+	vec_sort(list, compare_changes);
+}
+
+int changes_find(const struct comparison *comparison, changes *out, struct error *err)
+{
+	struct walk walk = { .out = out };
 	scoped(cursor_free) struct cursor root;
 	int result;
 
-	cursor_at(&root, rules, "");
-	result = compare_entries(&comparison, &(struct pair){ upper, codebase, false, &root, 0 });
+	cursor_at(&root, comparison->rules, "");
+	result = compare_entries(&walk, &(struct pair){ { comparison->old, comparison->new },
+							comparison->codebase,
+							&root });
 	if (result < 0)
-		error_set(err, errno, "cannot compare %s", buf_text(&comparison.path));
-	buf_free(&comparison.path);
-	vec_sort(out, compare_changes);
+		error_set(err, errno, "cannot compare %s", buf_text(&walk.path));
+	buf_free(&walk.path);
+	changes_sort(out);
 	return result;
 }
 

@@ -1,5 +1,6 @@
 #include "fsview/home.h"
 
+#include "base/copy.h"
 #include "base/fd.h"
 #include "base/host.h"
 #include "base/path.h"
@@ -7,16 +8,17 @@
 #include "base/text.h"
 #include "fsview/layer.h"
 
-char *home_place_of(const char *path)
+/* Where the copy of a host path goes, from the jail's home. */
+static char *home_place_of(const char *path)
 {
 	autofree char *home = home_directory();
 
 	return xstrdup((home ? path_under(home, path) : NULL) ?: path_name(path));
 }
 
-static int check_source(const struct view *view, const char *path, struct error *err)
+static int check_source(const struct view *view, const char *path, const char *real,
+			struct error *err)
 {
-	autofree char *real = realpath(path, NULL);
 	struct stat st;
 
 	if (!real || stat(real, &st) < 0) {
@@ -25,7 +27,8 @@ static int check_source(const struct view *view, const char *path, struct error 
 	}
 	if (!S_ISREG(st.st_mode) && !S_ISDIR(st.st_mode))
 		return fail(err, "%s is not a file or folder. Mount it instead", path);
-	if (path_under(real, view->codebase) || path_under(real, view->state_paths.at[0]))
+	if ((view->codebase && path_under(real, view->codebase)) ||
+	    path_under(real, view->state_paths.at[0]))
 		return fail(err,
 			    "%s holds the codebase or the state folder. Copy in something smaller",
 			    path);
@@ -52,16 +55,15 @@ static int open_parent(int home, const char *place, struct owner owner)
 
 static int copy_in(const struct view *view, int home, const char *path, struct error *err)
 {
-	autofree char *place = home_place_of(path);
+	autofree char *place = home_place_of(path), *real = realpath(path, NULL);
 	autoclose int parent = -1;
 
-	if (check_source(view, path, err) < 0)
+	if (check_source(view, path, real, err) < 0)
 		return -1;
-	parent = open_parent(home, place, view->identity.owner);
-	if (parent < 0 ||
-	    copy_tree(path, parent, *place ? path_name(place) : ".", view->identity.owner) < 0)
+	if ((parent = open_parent(home, place, view->identity.owner)) < 0)
 		return fail_errno(err, "copy %s into the jail", path);
-	return 0;
+	return copy_tree(AT_FDCWD, real, parent, *place ? path_name(place) : ".",
+			 &(struct copy_options){ .owner = &view->identity.owner }, err);
 }
 
 /* `git config` reads files and runs nothing. From the codebase it also finds conditional includes.
@@ -71,9 +73,9 @@ static int add_git_value(const struct view *view, const char *name, struct buf *
 {
 	autofree char *key = xformat("user.%s", name);
 	scoped(buf_free) struct buf value = { 0 };
-	int status = run_program(
-		(const char *[]){ "git", "-C", view->codebase, "config", "-z", "--get", key, NULL },
-		&value);
+	int status = run_program((const char *[]){ "git", "-C", view->codebase ?: "/", "config",
+						   "-z", "--get", key, NULL },
+				 &value);
 
 	if (status < 0)
 		return fail_errno(err, "run git to learn your identity");

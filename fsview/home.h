@@ -5,6 +5,3 @@
 
 /* The view is scanned, and the layer prepared. */
 int home_fill(const struct view *view, int jail_dir, struct error *err);
-
-/* Where the copy of a host path goes, from the jail's home. */
-char *home_place_of(const char *path);

@@ -4,6 +4,7 @@
 #include <sys/statfs.h>
 #include <sys/xattr.h>
 
+#include "base/copy.h"
 #include "base/fd.h"
 #include "base/text.h"
 
@@ -48,38 +49,37 @@ static int adopt_attributes(const struct view *view, const struct attachment *at
 	return mask_copy_attributes(&like, part);
 }
 
-static int prepare_part(const struct view *view, const struct attachment *attachment, int upper,
-			int work)
+static int prepare_part(const struct view *view, const struct attachment *attachment,
+			const struct root *root, int upper)
 {
+	scoped(stack_close) struct stack frozen = { 0 };
 	autoclose int part = -1;
+	struct stat st;
 
-	if (attachment->kind != ATTACH_PRIVATE && mkdirat(work, attachment->part, S_IRWXU) < 0)
-		return -1;
 	if (mkdirat(upper, attachment->part, S_IRWXU) < 0)
 		return errno == EEXIST ? 0 : -1;
-	part = open_dir(upper, attachment->part);
-	return part < 0 ? -1 : adopt_attributes(view, attachment, part);
+	if ((part = open_dir(upper, attachment->part)) < 0 ||
+	    stack_open(root->layers, root->layer_count, attachment->part, &frozen) < 0)
+		return -1;
+	if (!frozen.count)
+		return adopt_attributes(view, attachment, part);
+	return fstat(frozen.dirs[0].fd, &st) < 0 ? -1 : copy_attributes(&st, part);
 }
 
-static int make_and_open(int dir, const char *name)
-{
-	return mkdirat(dir, name, S_IRWXU) < 0 && errno != EEXIST ? -1 : open_dir(dir, name);
-}
-
-int layer_prepare(const struct view *view, int jail_dir, struct error *err)
+int layer_prepare(const struct view *view, const struct root *root, struct error *err)
 {
 	const char *state = view->state_paths.at[0];
-	autoclose int upper = -1, work = -1;
+	autoclose int upper = -1;
 
-	if (view->rules.write_mode != WRITE_NONE && layer_check_support(jail_dir, state, err) < 0)
+	if (view->rules.write_mode != WRITE_NONE &&
+	    layer_check_support(root->jail_dir, state, err) < 0)
 		return -1;
 	/* A volatile overlay leaves a mark in its work directory that stops the next mount. */
-	if (remove_tree(jail_dir, LAYER_WORK) < 0 ||
-	    (work = make_and_open(jail_dir, LAYER_WORK)) < 0 ||
-	    (upper = make_and_open(jail_dir, LAYER_UPPER)) < 0)
+	if (remove_tree(root->jail_dir, LAYER_WORK) < 0 ||
+	    (upper = open_or_make_dir(root->jail_dir, LAYER_UPPER, S_IRWXU)) < 0)
 		return fail_errno(err, "make the jail's layer in %s", state);
 	vec_each(attachment, &view->attachments)
-		if (attachment->part && prepare_part(view, attachment, upper, work) < 0)
+		if (attachment->part && prepare_part(view, attachment, root, upper) < 0)
 			return fail_errno(err, "make a place for %s in %s", attachment->destination,
 					  state);
 	return 0;

@@ -1,7 +1,7 @@
 /* The layer that takes a jail's writes: in the jail's directory, upper/PART and work/PART. */
 #pragma once
 
-#include "fsview/view.h"
+#include "fsview/root.h"
 
 #define LAYER_UPPER "upper"
 #define LAYER_WORK "work"
@@ -10,5 +10,5 @@
 
 /* Whether the file system of `dir`, which is at `path`, can hold an upper layer. */
 int layer_check_support(int dir, const char *path, struct error *err);
-/* Makes the parts that are missing, and fresh work directories. The jail must be stopped. */
-int layer_prepare(const struct view *view, int jail_dir, struct error *err);
+/* Makes the parts that are missing. The jail must be stopped. */
+int layer_prepare(const struct view *view, const struct root *root, struct error *err);

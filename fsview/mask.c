@@ -1,11 +1,13 @@
 #include "fsview/mask.h"
 
+#include <stdio.h>
 #include <time.h>
 
-#include "base/dir.h"
+#include "base/copy.h"
 #include "base/fd.h"
 #include "base/path.h"
 #include "base/text.h"
+#include "fsview/stack.h"
 
 struct mask_node mask_node_like(const char *name, enum mask_kind kind, const struct stat *st)
 {
@@ -103,45 +105,131 @@ void mask_add_missing(struct mask_node *root, int codebase, const char *path, en
 
 int mask_copy_attributes(const struct mask_node *node, int dir)
 {
-	/* Only root has other ids to give, and in a container not all of them. */
-	if (geteuid() == 0 && fchown(dir, node->uid, node->gid) < 0 && errno != EINVAL)
-		return -1;
-	return fchmod(dir, node->mode) < 0 ? -1 : futimens(dir, node->times);
+	return copy_attributes(&(struct stat){ .st_mode = node->mode,
+					       .st_uid = node->uid,
+					       .st_gid = node->gid,
+					       .st_atim = node->times[0],
+					       .st_mtim = node->times[1] },
+			       dir);
 }
 
-static int write_stand_in(const struct mask_node *node, int dir)
+static int write_stand_in(const struct mask_node *node, int dir, const char *name)
 {
-	autoclose int fd = openat(dir, node->name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0);
+	autoclose int fd = openat(dir, name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0);
 
 	return fd < 0 || ftruncate(fd, node->size) < 0 ? -1 : mask_copy_attributes(node, fd);
 }
 
-static int write_children(const struct mask_node *parent, int dir, struct error *err)
+static int write_node(const struct mask_node *node, int dir, const char *name, struct error *err)
 {
-	vec_each(node, &parent->children) {
-		autoclose int child = -1;
-		int result;
+	autoclose int child = -1;
+	int result;
 
-		if (node->kind == MASK_WHITEOUT)
-			result = mknodat(dir, node->name, S_IFCHR, 0);
-		else if (node->kind == MASK_STAND_IN)
-			result = write_stand_in(node, dir);
-		else if ((result = mkdirat(dir, node->name, S_IRWXU)) == 0)
-			result = child = open_dir(dir, node->name);
-		if (result < 0)
-			return fail_errno(err, "mask %s", node->name);
-		if (child >= 0 && mask_write(node, child, err) < 0)
-			return -1;
-	}
-	return 0;
+	if (node->kind == MASK_WHITEOUT)
+		result = make_whiteout(dir, name);
+	else if (node->kind == MASK_STAND_IN)
+		result = write_stand_in(node, dir, name);
+	else if ((result = mkdirat(dir, name, S_IRWXU)) == 0)
+		result = child = open_dir(dir, name);
+	if (result < 0)
+		return fail_errno(err, "mask %s", node->name);
+	return child >= 0 ? mask_write(node, child, err) : 0;
 }
 
 int mask_write(const struct mask_node *root, int dir, struct error *err)
 {
-	if (write_children(root, dir, err) < 0)
-		return -1;
+	vec_each(node, &root->children)
+		if (write_node(node, dir, node->name, err) < 0)
+			return -1;
 	/* Last, as each new entry changes the times. */
 	if (mask_copy_attributes(root, dir) < 0)
 		return fail_errno(err, "mask the folder %s", root->name);
 	return 0;
+}
+
+struct update {
+	int scratch;
+	struct buf path;
+	strings *newly_hidden;
+	bool has_changed;
+	struct error *err;
+};
+
+static bool is_up_to_date(const struct mask_node *node, const struct stat *st)
+{
+	if (node->kind != MASK_STAND_IN)
+		return node->kind == MASK_DIRECTORY ? S_ISDIR(st->st_mode) : S_ISCHR(st->st_mode);
+	return S_ISREG(st->st_mode) && st->st_size == node->size &&
+	       st->st_mtim.tv_sec == node->times[1].tv_sec &&
+	       st->st_mtim.tv_nsec == node->times[1].tv_nsec;
+}
+
+static int put_in_place(struct update *update, const struct mask_node *node, int dir, bool replaces)
+{
+	if (write_node(node, update->scratch, "draft", update->err) < 0)
+		return -1;
+	if (renameat2(update->scratch, "draft", dir, node->name, replaces ? RENAME_EXCHANGE : 0) <
+		    0 ||
+	    remove_tree(update->scratch, "draft") < 0)
+		return fail_errno(update->err, "mask %s", update->path.data);
+	mask_list_hidden(node, update->path.data, update->newly_hidden);
+	update->has_changed = true;
+	return 0;
+}
+
+static int update_directory(struct update *update, const struct mask_node *node, int dir, int host);
+
+/* A whiteout stays while the host has nothing there, as a secret that is gone may come back. */
+static int update_entry(struct update *update, const struct mask_node *node, int dir, int host,
+			const char *name)
+{
+	struct stat ours = { 0 }, theirs = { 0 };
+	struct mask_node bare;
+
+	fstatat(dir, name, &ours, AT_SYMLINK_NOFOLLOW);
+	fstatat(host, name, &theirs, AT_SYMLINK_NOFOLLOW);
+	if (node && !is_up_to_date(node, &ours))
+		return put_in_place(update, node, dir, ours.st_mode);
+	if (S_ISDIR(ours.st_mode) && (node || S_ISDIR(theirs.st_mode))) {
+		autoclose int child = open_dir(dir, name), covered = open_dir(host, name);
+
+		bare = mask_node_like(name, MASK_DIRECTORY, &theirs);
+		str_replace(&bare.name, NULL);
+		return update_directory(update, node ?: &bare, child, covered);
+	}
+	if (node || (S_ISCHR(ours.st_mode) && !theirs.st_mode))
+		return 0;
+	update->has_changed = true;
+	return remove_tree(dir, name) < 0 ? fail_errno(update->err, "unmask %s", update->path.data)
+					  : 0;
+}
+
+static int update_directory(struct update *update, const struct mask_node *node, int dir, int host)
+{
+	scoped(strings_free) strings names = { 0 };
+
+	if (list_names(dir, &names) < 0)
+		return fail_errno(update->err, "read the mask");
+	vec_each(child, &node->children)
+		strings_add(&names, child->name);
+	strings_sort_unique(&names);
+	vec_each(name, &names) {
+		size_t length = path_push(&update->path, *name);
+
+		if (update_entry(update, find_child(node, *name), dir, host, *name) < 0)
+			return -1;
+		buf_resize(&update->path, length);
+	}
+	return mask_copy_attributes(node, dir) < 0 ? fail_errno(update->err, "update the mask") : 0;
+}
+
+int mask_update(const struct mask_node *root, int dir, int codebase, strings *newly_hidden,
+		struct error *err)
+{
+	autoclose int scratch = open_dir(dir, "..");
+	struct update update = { scratch, .newly_hidden = newly_hidden, .err = err };
+	int result = update_directory(&update, root, dir, codebase);
+
+	buf_free(&update.path);
+	return result < 0 ? -1 : update.has_changed;
 }

@@ -39,5 +39,10 @@ void mask_add_missing(struct mask_node *root, int codebase, const char *path, en
 
 /* Gives `dir` the mode, owner and times of `node`. Reports by errno. */
 int mask_copy_attributes(const struct mask_node *node, int dir);
+/* Makes a mask that is in use equal to a new plan, and lists the paths that are newly hidden. At no
+ * moment does it show what both hide. `codebase` is the directory that it covers, and the parent
+ * of `dir` serves as scratch space. Returns whether anything changed, or -1. */
+int mask_update(const struct mask_node *root, int dir, int codebase, strings *newly_hidden,
+		struct error *err);
 /* Writes the tree into the empty directory `dir`. */
 int mask_write(const struct mask_node *root, int dir, struct error *err);

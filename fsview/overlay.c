@@ -1,5 +1,6 @@
 #include "base/fd.h"
 #include "base/host.h"
+#include "base/lines.h"
 #include "base/path.h"
 #include "fsview/builder.h"
 #include "fsview/layer.h"
@@ -33,7 +34,7 @@ static int open_source(struct builder *builder, const char *source, int idmapped
 
 	if (idmapped < 0)
 		return open(source, O_PATH | O_DIRECTORY | O_CLOEXEC);
-	name = xformat("idmapped-%s", part ?: "");
+	name = xformat("idmapped-%s", part);
 	if (mkdirat(builder->made->stage, name, S_IRWXU) < 0 ||
 	    tree_attach(idmapped, builder->made->stage, name) < 0)
 		return -1;
@@ -44,17 +45,29 @@ static int open_part(const struct builder *builder, const char *layer, const cha
 {
 	autofree char *path = path_join(layer, part);
 
-	return open_beneath(builder->made->jail_dir, path, O_PATH | O_DIRECTORY);
+	return open_or_make_dir(builder->made->jail_dir, path, S_IRWXU);
 }
 
-int overlay_new(struct builder *builder, const char *source, int idmapped, const char *above,
-		const char *part)
+bool has_frozen_files(const struct builder *builder, const char *part)
 {
-	autoclose int lower = open_source(builder, source, idmapped, part);
-	autoclose int upper = part ? open_part(builder, LAYER_UPPER, part) : -1;
-	autoclose int work = part ? open_part(builder, LAYER_WORK, part) : -1;
-	autofree char *lowers = xformat("%s%s%s", above ?: "", above ? ":" : "", FD_PATH(lower));
-	struct fd_path upper_path = fd_path(upper), work_path = fd_path(work);
+	scoped(stack_close) struct stack frozen = { 0 };
+	scoped(strings_free) strings names = { 0 };
+
+	return stack_open(builder->made->layers, builder->made->layer_count, part, &frozen) < 0 ||
+	       stack_add_names(&frozen, &names) < 0 || names.count;
+}
+
+static void add_layer(struct buf *lowers, int fd)
+{
+	if (fd >= 0)
+		buf_printf(lowers, "%s%d", lowers->length ? ":" : "", fd);
+}
+
+/* Each layer is named by its descriptor, from /proc/self/fd, as an option may be only 255 bytes
+ * long. */
+static int mount_layers(const char *lowers, int upper, int work)
+{
+	struct decimal upper_name = decimal(upper), work_name = decimal(work);
 	/* xino: one st_dev throughout, though the layers lie on several file systems.
 	 * volatile: an unmount would otherwise sync all of the upper's file system. */
 	const char *options[] = { "userxattr",
@@ -63,17 +76,36 @@ int overlay_new(struct builder *builder, const char *source, int idmapped, const
 				  "on",
 				  "lowerdir",
 				  lowers,
-				  part ? "upperdir" : NULL,
-				  upper_path.text,
+				  upper >= 0 ? "upperdir" : NULL,
+				  upper_name.text,
 				  "workdir",
-				  work_path.text,
+				  work_name.text,
 				  "volatile",
 				  "",
 				  NULL };
+
+	return chdir("/proc/self/fd") < 0 ? -1 : tree_new("overlay", options, WRITABLE);
+}
+
+int overlay_new(struct builder *builder, const struct overlay *overlay)
+{
+	const char *name = overlay->source ?: overlay->part;
+	scoped(stack_close) struct stack frozen = { 0 };
+	scoped(buf_free) struct buf lowers = { 0 };
+	autoclose int source = -1, upper = -1, work = -1;
 	int tree;
 
-	if (lower < 0 || (part && (upper < 0 || work < 0)))
-		return fail_errno(builder->err, "open the layers of %s", source);
-	tree = tree_new("overlay", options, WRITABLE);
-	return tree < 0 ? explain_failure(builder, source) : tree;
+	if (stack_open(builder->made->layers, builder->made->layer_count, overlay->part, &frozen) <
+		    0 ||
+	    (overlay->source && (source = open_source(builder, overlay->source, overlay->idmapped,
+						      overlay->part)) < 0) ||
+	    (overlay->has_upper && ((upper = open_part(builder, LAYER_UPPER, overlay->part)) < 0 ||
+				    (work = open_part(builder, LAYER_WORK, overlay->part)) < 0)))
+		return fail_errno(builder->err, "open the layers of %s", name);
+	for (unsigned i = 0; i < frozen.count; i++)
+		add_layer(&lowers, frozen.dirs[i].fd);
+	add_layer(&lowers, overlay->mask);
+	add_layer(&lowers, source);
+	tree = mount_layers(lowers.data, upper, work);
+	return tree < 0 ? explain_failure(builder, name) : tree;
 }

@@ -43,9 +43,12 @@ static int build_workspace(struct builder *builder)
 		return fail_errno(builder->err, "make the mask");
 	if (mask_write(&view->scan.mask, made->mask, builder->err) < 0)
 		return -1;
-	made->workspace =
-		overlay_new(builder, view->codebase, view->codebase_idmapped, FD_PATH(made->mask),
-			    view->rules.write_mode == WRITE_NONE ? NULL : PART_WORKSPACE);
+	/* Even a read-only workspace has an upper if it can, for hiding what the host adds later.
+	 */
+	made->workspace = overlay_new(
+		builder,
+		&(struct overlay){ PART_WORKSPACE, view->lower, view->codebase_idmapped, made->mask,
+				   layer_check_support(made->jail_dir, "", builder->err) == 0 });
 	if (made->workspace < 0)
 		return -1;
 	/* With the stage above it, a file that the broker opens has its usual path in
@@ -86,10 +89,16 @@ static int attach_one(struct builder *builder, const struct attachment *attachme
 				      destination);
 	case ATTACH_PRIVATE:
 		part = path_join(LAYER_UPPER, attachment->part);
-		return builder_attach(builder, tree_clone(builder->made->jail_dir, part, WRITABLE),
-				      destination);
+		if (!has_frozen_files(builder, attachment->part))
+			return builder_attach(builder,
+					      tree_clone(builder->made->jail_dir, part, WRITABLE),
+					      destination);
+		tree = overlay_new(builder,
+				   &(struct overlay){ attachment->part, NULL, -1, -1, true });
+		return tree < 0 ? -1 : builder_attach(builder, tree, destination);
 	case ATTACH_OVERLAY:
-		tree = overlay_new(builder, source, attachment->idmapped, NULL, attachment->part);
+		tree = overlay_new(builder, &(struct overlay){ attachment->part, source,
+							       attachment->idmapped, -1, true });
 		return tree < 0 ? -1 : builder_expose(builder, tree, source, destination);
 	default:
 		tree = tree_clone(AT_FDCWD, source, attributes_of(attachment));

@@ -1,10 +1,13 @@
 /* Carries out a view, in the jail's own mount namespace. */
 #pragma once
 
+#include "fsview/stack.h"
 #include "fsview/view.h"
 
 struct root {
-	int jail_dir;	 /* holds upper/ and work/ */
+	int jail_dir;		   /* holds upper/ and work/ */
+	int layers[CHAIN_MAX + 1]; /* the frozen ones, newest first */
+	size_t layer_count;
 	int stage;	 /* a tmpfs that the jail will not see */
 	int root;	 /* a tmpfs, which ends up read-only and ready for pivot_root */
 	int mask;	 /* on the stage */
@@ -14,7 +17,13 @@ struct root {
 	strings workspace_paths; /* where the jail sees the overlay */
 };
 
-#define NO_ROOT ((struct root){ -1, -1, -1, -1, -1, -1 })
+#define NO_ROOT                                                                                    \
+	((struct root){ .jail_dir = -1,                                                            \
+			.stage = -1,                                                               \
+			.root = -1,                                                                \
+			.mask = -1,                                                                \
+			.workspace = -1,                                                           \
+			.broker_root = -1 })
 
 /* The current directory is the jail's own. */
 int root_stage(struct root *out, struct error *err);

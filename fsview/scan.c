@@ -109,7 +109,7 @@ static int visit_directory(struct walk *walk, int parent_dir, const char *name,
 	return 1;
 }
 
-static int visit_entry(struct walk *walk, int dir, const struct entry *entry,
+static int visit_entry(struct walk *walk, int dir, const struct dir_entry *entry,
 		       const struct cursor *cursor, struct mask_node *parent, unsigned depth)
 {
 	if (entry->type == DT_DIR)

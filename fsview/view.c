@@ -60,23 +60,42 @@ static void add_logical_path(struct view *view, const char *path)
 		strings_take(&view->codebase_paths, path_clean("/", path));
 }
 
-static int find_codebase(struct view *view, struct error *err)
+char *stored_tree_path(const char *state, const char *id)
+{
+	return xformat("%s/codebases/%s/" STORED_TREE, state, id);
+}
+
+static int find_directory(struct view *view, struct error *err)
 {
 	const struct spec *spec = view->spec;
 
-	if (spec->codebase)
+	/* A frozen jail outlives its directory. */
+	if (spec->stored)
+		view->codebase = xstrdup(spec->codebase);
+	else if (spec->codebase)
 		view->codebase = real_directory(
 			spec->codebase, spec_origin(spec, "jail", "codebase"), "the codebase", err);
 	else
 		view->codebase = current_directory(err);
 	if (!view->codebase)
 		return -1;
-	view->codebase_fd = open(view->codebase, O_PATH | O_DIRECTORY | O_CLOEXEC);
-	if (view->codebase_fd < 0)
-		return fail_errno(err, "open the codebase %s", view->codebase);
 	strings_add(&view->codebase_paths, view->codebase);
 	add_logical_path(view, spec->codebase_known_as ?: spec->codebase ?: getenv("PWD"));
 	return 0;
+}
+
+static int find_codebase(struct view *view, struct error *err)
+{
+	const struct spec *spec = view->spec;
+	autofree char *tree = spec->stored ? stored_tree_path(spec->state, spec->stored) : NULL;
+
+	if ((spec->codebase || !tree) && find_directory(view, err) < 0)
+		return -1;
+	view->lower = tree ? path_resolve(tree) ?: take(tree) : xstrdup(view->codebase);
+	view->codebase_fd = open(view->lower, O_PATH | O_DIRECTORY | O_CLOEXEC);
+	return view->codebase_fd < 0
+		       ? fail_errno(err, "open the codebase %s", spec->stored ?: view->lower)
+		       : 0;
 }
 
 /* Rules start at the codebase's root. One that spells out the way there would match nothing. */
@@ -109,6 +128,8 @@ static int find_state(struct view *view, struct error *err)
 	if (!state)
 		return fail(err, "the state folder %s is a loop of links", view->spec->state);
 	strings_take(&view->state_paths, state);
+	if (!view->codebase)
+		return 0;
 	if (path_under(state, view->codebase))
 		return fail(err,
 			    "the codebase %s is in the state folder %s. Set STOCKADE_HOME to a "
@@ -126,7 +147,8 @@ static void find_other_paths(struct view *view)
 	scoped(host_mounts_free) host_mounts mounts = { 0 };
 
 	host_mounts_read(&mounts);
-	other_paths_to(&mounts, view->codebase, &view->codebase_paths);
+	if (view->codebase)
+		other_paths_to(&mounts, view->codebase, &view->codebase_paths);
 	other_paths_to(&mounts, view->state_paths.at[0], &view->state_paths);
 }
 
@@ -238,6 +260,12 @@ int view_check_exposure(const struct view *view, const char *source, struct erro
 		const char *inside = path_under(*codebase, source);
 		const struct mask_node *node = inside ? mask_find(&view->scan.mask, inside) : NULL;
 
+		/* A frozen copy lacks what was hidden, so its mask cannot tell. */
+		if (inside && view->spec->stored)
+			return fail(err,
+				    "%s is part of the codebase, of which a frozen jail sees only "
+				    "its copy",
+				    source);
 		if (node)
 			mask_list_hidden(node, inside, &hidden);
 	}
@@ -255,7 +283,8 @@ static void attach_git_folder(struct view *view)
 	scoped(git_place_free) struct git_place git = { 0 };
 	struct verdict pointer = rules_judge(&view->rules, ".git");
 
-	if (is_hidden(pointer) || !git_find(view->codebase, view->codebase_fd, &git))
+	if (!view->codebase || is_hidden(pointer) ||
+	    !git_find(view->codebase, view->codebase_fd, &git))
 		return;
 	view->git_dir = take(git.dir);
 	if (!git.common_dir)
@@ -288,17 +317,24 @@ static int check_attachment(struct view *view, const struct attachment *attachme
 
 void view_claim(struct view *view)
 {
-	view->codebase_idmapped = mount_as_own(view, view->codebase);
+	view->codebase_idmapped = mount_as_own(view, view->lower);
 	attach_git_folder(view);
 }
 
-static void warn_of_tracked_secrets(struct view *view)
+void view_add_warnings(struct view *view)
 {
 	scoped(git_index_free) struct git_index index = { 0 };
 	autoclose int dir = -1;
 	autofree char *first = NULL, *others = NULL;
 	size_t count = 0;
 
+	if (view->scan.foreign)
+		strings_take(&view->notices,
+			     xformat("%s has another owner or group than yours, so changes in it "
+				     "will fail "
+				     "with \"Value too large\". Work on a copy with --frozen, or "
+				     "use chown or chgrp",
+				     view->scan.foreign));
 	if (!view->git_dir || !view->scan.mask.children.count ||
 	    (dir = open(view->git_dir, O_PATH | O_CLOEXEC)) < 0 ||
 	    !git_index_open(dir, "index", &index))
@@ -322,15 +358,8 @@ static void warn_of_tracked_secrets(struct view *view)
 int view_scan(struct view *view, struct error *err)
 {
 	if (scan_codebase(view->codebase_idmapped < 0 ? view->codebase_fd : view->codebase_idmapped,
-			  view->codebase, &view->rules, &view->scan, err) < 0)
+			  view->lower, &view->rules, &view->scan, err) < 0)
 		return -1;
-	if (view->scan.foreign)
-		strings_take(&view->notices,
-			     xformat("%s has another owner or group than yours, so changes in it "
-				     "will fail "
-				     "with \"Value too large\". Give it yours, with chown or chgrp",
-				     view->scan.foreign));
-	warn_of_tracked_secrets(view);
 	if (view->rootfs && view_check_exposure(view, view->rootfs, err) < 0)
 		return -1;
 	vec_each(attachment, &view->attachments)
@@ -352,6 +381,7 @@ void view_free(struct view *view)
 	vec_free(&view->attachments);
 	identity_free(&view->identity);
 	free(view->codebase);
+	free(view->lower);
 	free(view->rootfs);
 	free(view->git_dir);
 	close_fd(&view->codebase_fd);

@@ -30,10 +30,11 @@ struct attachment {
 struct view {
 	const struct spec *spec;
 	struct identity identity;
-	char *codebase; /* its real path */
-	char *rootfs;	/* likewise, or NULL */
-	char *git_dir;	/* where the codebase's index is, or NULL */
-	int codebase_fd;
+	char *codebase;	 /* the directory's real path. NULL for a stored codebase */
+	char *lower;	 /* what the jail works on: that directory, or a stored tree */
+	char *rootfs;	 /* likewise, or NULL */
+	char *git_dir;	 /* where the codebase's index is, or NULL */
+	int codebase_fd; /* of `lower` */
 	int codebase_idmapped;
 	/* Every host path that leads to the codebase, and to the state folder. */
 	strings codebase_paths, state_paths;
@@ -49,7 +50,13 @@ int view_open(struct view *view, const struct spec *spec, struct error *err);
 void view_claim(struct view *view);
 /* Scans the codebase, from inside a user namespace, and completes the plan. */
 int view_scan(struct view *view, struct error *err);
+/* Adds notices of what the scan found. */
+void view_add_warnings(struct view *view);
 void view_free(struct view *view);
+
+/* Where a stored codebase has its files. */
+#define STORED_TREE "tree"
+char *stored_tree_path(const char *state, const char *id);
 
 /* Refuses a host path that would carry a hidden file, or the state folder, into the jail. */
 int view_check_exposure(const struct view *view, const char *source, struct error *err);

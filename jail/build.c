@@ -9,15 +9,38 @@
 #include "jail/protocol.h"
 #include "jail/record.h"
 
-static int prepare_layer(const struct view *view, int jail_dir, struct error *err)
+/* By path, as a layer has to be reached through the namespace that mounts it. */
+static int open_frozen_layers(const struct jail *jail, struct root *root, struct error *err)
 {
-	bool is_new = faccessat(jail_dir, LAYER_UPPER, F_OK, 0) < 0;
+	const struct chain *chain = &jail->record.chain;
 
-	if (layer_prepare(view, jail_dir, err) == 0 &&
-	    (!is_new || home_fill(view, jail_dir, err) == 0))
+	for (; root->layer_count < chain->count; root->layer_count++) {
+		autofree char *path = xformat("%s/" STORE_LAYERS "/%s", jail->store->path,
+					      chain->links[root->layer_count].id);
+
+		if ((root->layers[root->layer_count] = open_dir(AT_FDCWD, path)) < 0)
+			return fail_errno(err, "open the layer %s", path);
+	}
+	return 0;
+}
+
+static bool has_home(const struct root *root)
+{
+	scoped(stack_close) struct stack frozen = { 0 };
+
+	return faccessat(root->jail_dir, LAYER_UPPER "/" PART_HOME, F_OK, 0) == 0 ||
+	       stack_open(root->layers, root->layer_count, PART_HOME, &frozen) < 0 || frozen.count;
+}
+
+static int prepare_layer(const struct view *view, const struct root *root, struct error *err)
+{
+	bool is_new = !has_home(root);
+
+	if (layer_prepare(view, root, err) == 0 &&
+	    (!is_new || home_fill(view, root->jail_dir, err) == 0))
 		return 0;
 	if (is_new)
-		remove_tree(jail_dir, LAYER_UPPER);
+		remove_tree(root->jail_dir, LAYER_UPPER "/" PART_HOME);
 	return -1;
 }
 
@@ -35,11 +58,11 @@ static int pivot(const struct root *root, int init_loaded, struct error *err)
 	return 0;
 }
 
-static int tell_keeper(const struct view *view, const struct root *root, int socket,
-		       struct error *err)
+static int tell_keeper(struct view *view, const struct root *root, int socket, struct error *err)
 {
 	scoped(message_free) struct message built = { .type = INIT_BUILT };
 
+	view_add_warnings(view);
 	put_strings(&built, &view->notices);
 	put_strings(&built, &root->workspace_paths);
 	put_fd(&built, root->root);
@@ -49,15 +72,17 @@ static int tell_keeper(const struct view *view, const struct root *root, int soc
 	return message_send(socket, &built) < 0 ? fail_errno(err, "report to the keeper") : 0;
 }
 
-int build_jail(struct view *view, struct root *root, int socket, int init_loaded)
+int build_jail(struct jail *jail, struct root *root, int socket, int init_loaded)
 {
+	struct view *view = &jail->view;
 	struct error err;
 
 	/* Scanning here, with the very powers of the overlay, it misses nothing that the overlay
 	 * sees. */
 	if (view_scan(view, &err) == 0 && aliases_write(root->jail_dir, &view->rules, &err) == 0 &&
-	    prepare_layer(view, root->jail_dir, &err) == 0 && root_build(view, root, &err) == 0 &&
-	    tell_keeper(view, root, socket, &err) == 0 && pivot(root, init_loaded, &err) == 0)
+	    open_frozen_layers(jail, root, &err) == 0 && prepare_layer(view, root, &err) == 0 &&
+	    root_build(view, root, &err) == 0 && tell_keeper(view, root, socket, &err) == 0 &&
+	    pivot(root, init_loaded, &err) == 0)
 		return 0;
 	message_send_text(socket, TELL_FAILED, err.text);
 	return STATUS_FAILED;

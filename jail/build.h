@@ -3,7 +3,8 @@
 #pragma once
 
 #include "fsview/root.h"
+#include "jail/jail.h"
 
 /* Tells the keeper how it went on `socket`. `init_loaded` is a pipe that ends once init no longer
  * needs the host's files. Returns an exit status. */
-int build_jail(struct view *view, struct root *root, int socket, int init_loaded);
+int build_jail(struct jail *jail, struct root *root, int socket, int init_loaded);

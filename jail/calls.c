@@ -88,5 +88,6 @@ const char broker_calls[] =
 	"fchmodat "
 	"fchownat utimensat setxattr removexattr fgetxattr fsetxattr flistxattr "
 	"brk mmap munmap mremap mprotect madvise futex set_robust_list rseq rt_sigaction "
-	"rt_sigprocmask rt_sigreturn getpid gettid tgkill getrandom clock_gettime pause ppoll exit "
+	"rt_sigprocmask rt_sigreturn getpid gettid tgkill getrandom clock_gettime rt_sigtimedwait "
+	"exit "
 	"exit_group";

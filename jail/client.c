@@ -2,15 +2,12 @@
 
 #include "base/fd.h"
 
-int client_run(struct client *client, const struct command *command, struct error *err)
+int client_ask(struct client *client, const struct message *request, struct error *err)
 {
-	scoped(message_free) struct message request = { .type = ASK_RUN };
-
-	put_command(&request, command);
 	/* A keeper that has failed and left has said why, and that is waiting to be heard. */
-	if (message_send(client->socket, &request) < 0 && errno != EPIPE && errno != ECONNRESET)
-		return fail_errno(err, "send the command to the jail");
-	return 0;
+	if (message_send(client->socket, request) < 0 && errno != EPIPE && errno != ECONNRESET)
+		return fail_errno(err, "send the request to the jail");
+	return client_await(client, CLIENT_READY, err) < 0 ? -1 : 0;
 }
 
 int client_hear(struct client *client, struct error *err)
@@ -20,14 +17,22 @@ int client_hear(struct client *client, struct error *err)
 
 	if (received < 0)
 		return fail_errno(err, "hear from the jail's keeper");
-	if (!received)
-		return fail(err, "the jail's keeper was killed, and the jail ended with it");
+	if (!received) {
+		error_set(err, 0, "the jail's keeper was killed, and the jail ended with it");
+		err->code = ESRCH;
+		return -1;
+	}
 	switch (news.type) {
 	case TELL_NOTICE:
-		client->on_notice(get_text(&news));
+		if (client->on_notice)
+			client->on_notice(get_text(&news));
 		return CLIENT_NOTICE;
 	case TELL_READY:
 		return CLIENT_READY;
+	case TELL_ANSWER:
+		client->answer = news;
+		news = (struct message){ 0 };
+		return CLIENT_ANSWERED;
 	case TELL_STARTED:
 		get_streams(&news, &client->streams);
 		return CLIENT_STARTED;
@@ -54,8 +59,18 @@ void client_signal(struct client *client, int number)
 	send_numbers(client->socket, ASK_SIGNAL, 1, (uint64_t[]){ (uint64_t)number });
 }
 
+void client_hand_back(struct client *client)
+{
+	scoped(message_free) struct message request = { .type = ASK_ADOPT };
+
+	close_fd(&client->streams.pipes[STDIN_FILENO]);
+	put_streams(&request, &client->streams);
+	message_send(client->socket, &request);
+}
+
 void client_close(struct client *client)
 {
+	message_free(&client->answer);
 	close_fd(&client->socket);
 	streams_close(&client->streams);
 }

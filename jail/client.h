@@ -5,22 +5,30 @@
 
 struct client {
 	int socket;
-	void (*on_notice)(const char *text);
-	struct streams streams; /* once the command has started */
+	void (*on_notice)(const char *text); /* may be NULL */
+	struct streams streams;		     /* once the command has started */
+	struct message answer;
 	struct outcome outcome; /* once it has ended */
 };
 
 enum client_event {
 	CLIENT_NOTICE,
 	CLIENT_READY,
+	CLIENT_ANSWERED,
 	CLIENT_STARTED,
 	CLIENT_ENDED
 };
 
-int client_run(struct client *client, const struct command *command, struct error *err);
+#define NEW_CLIENT(on_notice) ((struct client){ -1, on_notice, NO_STREAMS })
+
+/* Returns once the keeper has taken the request up. If it is gone before that, err->code is ESRCH.
+ */
+int client_ask(struct client *client, const struct message *request, struct error *err);
 /* Waits for the keeper's next word. Returns an enum client_event, or -1. */
 int client_hear(struct client *client, struct error *err);
 /* Waits for that event or a later one. */
 int client_await(struct client *client, enum client_event event, struct error *err);
 void client_signal(struct client *client, int number);
+/* Leaves the streams to the keeper, so that what the command left running gets no SIGPIPE. */
+void client_hand_back(struct client *client);
 void client_close(struct client *client);

@@ -53,7 +53,17 @@ static char *search_path(const struct view *view)
 	return buf_take(&path);
 }
 
-void environment_build(const struct view *view, const char *workdir, strings *env)
+static void add_given(strings *env, const strings *given)
+{
+	vec_each(item, given)
+		if (strchr(*item, '='))
+			pairs_put(env, *item);
+		else
+			set(env, *item, getenv(*item));
+}
+
+void environment_build(const struct view *view, const char *workdir, const strings *extra,
+		       strings *env)
 {
 	autofree char *path = search_path(view);
 	const char *shell = getenv("SHELL");
@@ -66,11 +76,8 @@ void environment_build(const struct view *view, const char *workdir, strings *en
 	set(env, "PWD", workdir);
 	for (const char *const *name = inherited_variables; *name; name++)
 		set(env, *name, getenv(*name));
-	vec_each(item, &view->spec->env)
-		if (strchr(*item, '='))
-			pairs_put(env, *item);
-		else
-			set(env, *item, getenv(*item));
+	add_given(env, &view->spec->env);
+	add_given(env, extra);
 }
 
 static char *find_on_host(const char *program)

@@ -8,36 +8,36 @@
 #include "jail/policy.h"
 #include "policy.inc"
 
-int filters_make(const struct rules *rules, bool pin_cpus, struct filters *out, struct error *err)
+int filters_make(const struct rules *rules, struct filters *out, struct error *err)
 {
-	const struct spec *spec = rules->spec;
-	call_numbers denied = { 0 };
-	int result = 0;
+	const call_numbers *extra = &rules->spec->allowed_calls;
 
-	if (spec->allowed_calls.count)
-		result = policy_compile(spec->allowed_calls.at, spec->allowed_calls.count,
-					&out->jail);
-	else
-		buf_add(&out->jail, built_in_policy, sizeof built_in_policy);
 	if (rules->write_mode == WRITE_MIXED)
 		buf_add(&out->traps, traps_for_changes, sizeof traps_for_changes);
 	else
 		buf_add(&out->traps, traps_for_renames, sizeof traps_for_renames);
-	vec_each(call, &spec->denied_calls)
-		vec_push(&denied, *call);
-	if (pin_cpus)
-		vec_push(&denied, SYS_sched_setaffinity);
-	if (denied.count)
-		result = result ?: policy_compile_denial(denied.at, denied.count, &out->command);
-	vec_free(&denied);
-	return result < 0 ? fail_errno(err, "compile the seccomp filter") : 0;
+	if (!extra->count)
+		buf_add(&out->jail, built_in_policy, sizeof built_in_policy);
+	else if (policy_compile(extra->at, extra->count, &out->jail) < 0)
+		return fail_errno(err, "compile the seccomp filter");
+	return 0;
+}
+
+int filter_make_for_command(const struct spec *spec, bool pin_cpus, bool pin_tag, struct buf *out)
+{
+	if ((spec->denied_calls.count &&
+	     policy_compile_denial(spec->denied_calls.at, spec->denied_calls.count, out) < 0) ||
+	    (pin_cpus && policy_compile_denial((int[]){ SYS_sched_setaffinity }, 1, out) < 0))
+		return -1;
+	if (pin_tag)
+		policy_chain(out, tag_guard, sizeof tag_guard);
+	return 0;
 }
 
 void filters_free(struct filters *filters)
 {
 	buf_free(&filters->jail);
 	buf_free(&filters->traps);
-	buf_free(&filters->command);
 }
 
 int filter_load(const struct buf *program, unsigned flags)

@@ -5,12 +5,14 @@
 #include "fsview/rules.h"
 
 struct filters {
-	struct buf jail;    /* for init, and so for all */
-	struct buf traps;   /* which of the calls that it allows go to the broker */
-	struct buf command; /* what the spec denies, which init itself may need. Often empty */
+	struct buf jail;  /* for init, and so for all */
+	struct buf traps; /* which of the calls that it allows go to the broker */
 };
 
-int filters_make(const struct rules *rules, bool pin_cpus, struct filters *out, struct error *err);
+int filters_make(const struct rules *rules, struct filters *out, struct error *err);
+/* What a command loads on top: the calls that the spec denies, which init itself may need; and
+ * guards on its processors and its tag. It is often empty. Reports by errno. */
+int filter_make_for_command(const struct spec *spec, bool pin_cpus, bool pin_tag, struct buf *out);
 void filters_free(struct filters *filters);
 
 /* Confines the caller to what a broker needs. Reports by errno. */

@@ -56,11 +56,6 @@ static enum grade examine_state(const struct spec *spec, struct error *said)
 	return conclude(GRADE_OK, said, "%s can hold layers", store.path);
 }
 
-static void ignore_notice(const char *text)
-{
-	(void)text;
-}
-
 static int assign(struct spec *spec, const char *section, const char *name, const char *value,
 		  struct error *err)
 {
@@ -68,42 +63,53 @@ static int assign(struct spec *spec, const char *section, const char *name, cons
 		spec, &(struct assignment){ key_find(section, name), value, "doctor", "/" }, err);
 }
 
-static int start_trial(const char *state, const char *codebase, struct error *err)
+static int start_trial(const char *state, const char *codebase, const char *writable,
+		       struct error *err)
 {
 	scoped(spec_free) struct spec spec = { 0 };
-	scoped(view_free) struct view view = { 0 };
 	scoped(store_close) struct store store = NO_STORE;
 	scoped(jail_close) struct jail jail = NO_JAIL;
-	scoped(client_close) struct client client = { -1, ignore_notice, NO_STREAMS };
+	scoped(client_close) struct client client = NEW_CLIENT(NULL);
 
 	if (assign(&spec, "jail", "state", state, err) < 0 ||
 	    assign(&spec, "jail", "codebase", codebase, err) < 0 ||
-	    assign(&spec, "paths", "write", "**", err) < 0 || view_open(&view, &spec, err) < 0 ||
+	    assign(&spec, "paths", "write", writable, err) < 0 ||
 	    store_open(state, STORE_CREATE, &store, err) < 0 ||
-	    jail_create(&store, NULL, &view, &jail, err) < 0 ||
-	    (client.socket =
-		     keeper_start(&(struct keeper_order){ &jail, &view, KEEP_NEVER }, err)) < 0 ||
-	    client_await(&client, CLIENT_READY, err) < 0)
+	    jail_create(&store, &(struct jail_order){ NULL, &spec, KEEP_NEVER }, &jail, err) < 0 ||
+	    (client.socket = keeper_start(&(struct keeper_order){ &jail, true }, err)) < 0 ||
+	    client_ask(&client, &(struct message){ ASK_STOP }, err) < 0)
 		return -1;
-	send_bare(client.socket, ASK_STOP);
-	return client_await(&client, CLIENT_ENDED, err) < 0 ? -1 : 0;
+	client_await(&client, CLIENT_ANSWERED, err);
+	return 0;
 }
 
-static enum grade examine_jail(const struct spec *spec, struct error *said)
+static int try_jail(const struct spec *spec, const char *writable, struct error *err)
 {
 	autofree char *codebase = xformat("%s/stockade-doctor-XXXXXX", getenv("TMPDIR") ?: "/tmp");
 	int result;
 
-	if (!mkdtemp(codebase)) {
-		error_set(said, errno, "cannot make an empty codebase to try, %s", codebase);
-		error_append(said, "Set TMPDIR");
-		return GRADE_WEAK;
-	}
-	result = start_trial(spec->state, codebase, said);
+	if (!mkdtemp(codebase))
+		return fail_errno(err, "make an empty codebase to try in $TMPDIR, %s", codebase);
+	result = start_trial(spec->state, codebase, writable, err);
 	rmdir(codebase);
-	return result < 0 ? GRADE_FAIL
-			  : conclude(GRADE_OK, said,
-				     "a trial jail started, with overlay, /proc and seccomp");
+	return result;
+}
+
+static enum grade examine_jail(const struct spec *spec, struct error *said)
+{
+	if (try_jail(spec, "**", said) < 0)
+		return GRADE_FAIL;
+	return conclude(GRADE_OK, said, "a trial jail started, with overlay, /proc and seccomp");
+}
+
+static enum grade examine_broker(const struct spec *spec, struct error *said)
+{
+	if (try_jail(spec, "*.c", said) == 0)
+		return conclude(GRADE_OK, said,
+				"rules can make some paths writable and others not");
+	return try_jail(spec, "**", &(struct error){ 0 }) == 0
+		       ? GRADE_WEAK
+		       : conclude(GRADE_WEAK, said, "not tried, as no jail starts");
 }
 
 static enum grade examine_limits(const struct spec *spec, struct error *said)
@@ -163,7 +169,7 @@ void health_examine(const struct spec *spec, findings *out)
 	} examinations[] = {
 		{ "kernel", examine_kernel }, { "namespaces", examine_namespaces },
 		{ "state", examine_state },   { "jail", examine_jail },
-		{ "limits", examine_limits },
+		{ "broker", examine_broker }, { "limits", examine_limits },
 	};
 
 	array_each(each, examinations)

@@ -9,6 +9,8 @@
 
 #include "base/fd.h"
 #include "base/process.h"
+#include "cgroups/tag.h"
+#include "jail/call_files.h"
 #include "jail/confine.h"
 #include "jail/spawn.h"
 
@@ -49,56 +51,106 @@ static void report_exit(uint64_t id, struct exit exit)
 	tell_keeper(&message);
 }
 
+/* All of the dead are reaped before any is reported, so that the keeper finds no zombie. */
 static void reap(struct init *init, int options)
 {
 	struct rusage usage;
 	int status;
 
 	for (pid_t pid; (pid = wait4(-1, &status, options | __WALL, &usage)) > 0;)
-		vec_each(child, &init->children) {
-			if (child->pid != pid || WIFSTOPPED(status))
-				continue;
-			report_exit(child->id,
-				    (struct exit){
-					    status,
-					    child_take_misfire(child),
-					    { cpu_ns(&usage), (uint64_t)usage.ru_maxrss << 10 } });
-			*child = init->children.at[--init->children.count];
-			break;
-		}
+		vec_each(child, &init->children)
+			if (child->pid == pid && !WIFSTOPPED(status)) {
+				child->exit = (struct exit){ status,
+							     child_take_misfire(child),
+							     { cpu_ns(&usage),
+							       (uint64_t)usage.ru_maxrss << 10 } };
+				child->pid = 0;
+			}
+	for (size_t i = init->children.count; i--;) {
+		struct child *child = &init->children.at[i];
+
+		if (child->pid)
+			continue;
+		if (child->has_call_files)
+			call_files_remove(child->id);
+		report_exit(child->id, child->exit);
+		*child = init->children.at[--init->children.count];
+	}
+}
+
+static void report_streams(uint64_t id, const struct streams *streams)
+{
+	scoped(message_free) struct message reply = { .type = INIT_SPAWNED };
+
+	put_number(&reply, id);
+	put_streams(&reply, streams);
+	tell_keeper(&reply);
 }
 
 static void on_spawn(struct init *init, struct message *request)
 {
-	scoped(message_free) struct message reply = { .type = INIT_SPAWNED };
 	scoped(streams_close) struct streams streams = NO_STREAMS;
 	scoped(command_free) struct command command = { 0 };
-	struct spawn spawn = { .command = &command, .filter = &init->confinement.filters.command };
+	scoped(buf_free) struct buf filter = { 0 };
+	struct spawn spawn = { .command = &command, .filter = &filter };
 	struct child child = { .id = get_number(request) };
 
 	get_command(request, &command);
 	get_bytes(request, &spawn.restraints, sizeof spawn.restraints);
+	get_buf(request, &filter);
+	spawn.is_shared = get_number(request);
 	spawn.cgroup_procs = get_fd(request);
+	spawn.tag = make_tag(child.id, 0);
 	if (request->malformed || spawn_child(&spawn, &child, &streams) < 0) {
 		report_exit(child.id, (struct exit){ .misfire = { MISFIRE_SETUP, errno } });
 	} else {
 		vec_push(&init->children, child);
-		put_number(&reply, child.id);
-		put_streams(&reply, &streams);
-		tell_keeper(&reply);
+		report_streams(child.id, &streams);
 	}
 	close_fd(&spawn.cgroup_procs);
+}
+
+static struct child *find_child(const struct init *init, uint64_t id)
+{
+	vec_each(child, &init->children)
+		if (child->id == id)
+			return child;
+	return NULL;
+}
+
+static void on_call(const struct init *init, struct message *request)
+{
+	scoped(streams_close) struct streams streams = NO_STREAMS;
+	uint64_t id = get_number(request), tag = get_number(request);
+	bool has_input = get_number(request);
+	struct child *shell = find_child(init, id);
+
+	if (shell) {
+		shell->has_call_files = true;
+		if (tag_set(shell->pid, tag) < 0 ||
+		    call_files_make(id, get_text(request), has_input, &streams) < 0)
+			streams_close(&streams);
+	}
+	report_streams(id, &streams);
+}
+
+static void on_hunt(const struct init *init, struct message *request)
+{
+	const struct child *spared = find_child(init, get_number(request));
+	struct tag_range range;
+
+	get_bytes(request, &range, sizeof range);
+	tag_signal(range, spared ? spared->pid : 0, (int)get_number(request));
 }
 
 /* The whole group, as a terminal would. A child that is very young has none of its own yet. */
 static void on_signal(const struct init *init, struct message *request)
 {
-	uint64_t id = get_number(request);
+	const struct child *child = find_child(init, get_number(request));
 	int number = (int)get_number(request);
 
-	vec_each(child, &init->children)
-		if (child->id == id && kill(-child->pid, number) < 0)
-			kill(child->pid, number);
+	if (child && kill(-child->pid, number) < 0)
+		kill(child->pid, number);
 }
 
 /* Init's own exit would end them too, but only after the slow teardown of its mounts. */
@@ -124,6 +176,10 @@ static bool on_message(struct init *init)
 		on_spawn(init, &request);
 	else if (request.type == INIT_SIGNAL)
 		on_signal(init, &request);
+	else if (request.type == INIT_CALL)
+		on_call(init, &request);
+	else if (request.type == INIT_HUNT)
+		on_hunt(init, &request);
 	else if (request.type == INIT_CLEAR)
 		on_clear(init);
 	return true;
@@ -154,7 +210,6 @@ static int set_up(struct init *init, struct error *err)
 	get_bytes(&setup, &init->confinement.owner, sizeof init->confinement.owner);
 	get_buf(&setup, &init->confinement.filters.jail);
 	get_buf(&setup, &init->confinement.filters.traps);
-	get_buf(&setup, &init->confinement.filters.command);
 	if (confine(&init->confinement, err) < 0)
 		return -1;
 	/* Init has no handlers, so the kernel lets no signal from inside the jail reach it. */

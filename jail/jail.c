@@ -1,36 +1,61 @@
 #include "jail/jail.h"
 
-#include <stdio.h>
 #include <sys/file.h>
 
 #include "base/fd.h"
 #include "base/process.h"
 #include "base/text.h"
 #include "fsview/layer.h"
-#include "jail/presence.h"
-#include "jail/protocol.h"
+#include "jail/codebase.h"
+#include "jail/life.h"
 
-#define LOCK_WAIT_MS 60000
-#define LOCK_STEP_MS 2
+#define TURN_FILE "turn"
 
-static int publish(struct jail *jail, const char *draft, const char *name, struct error *err)
+static bool remove_if_expired(const struct store *store, const char *name)
+{
+	scoped(jail_close) struct jail holder = NO_JAIL;
+	struct error ignored;
+
+	return jail_find(store, name, &holder, &ignored) == 0 &&
+	       jail_load(&holder, &ignored) == 0 && jail_has_expired(&holder) &&
+	       jail_remove(&holder, true, &ignored) == 0;
+}
+
+static int take_name(struct jail *jail, const char *draft, const char *name, struct error *err)
 {
 	for (;;) {
 		autofree char *id = random_hex(6);
 
 		str_replace(&jail->name, name ? xstrdup(name) : xformat("run-%s", id));
-		if (renameat2(jail->store->trash, draft, jail->store->jails, jail->name,
-			      RENAME_NOREPLACE) == 0)
+		if (store_publish(jail->store, jail->store->trash, draft, STORE_JAILS, jail->name,
+				  err) == 0)
 			return 0;
-		if (errno != EEXIST)
-			return fail_errno(err, "make a jail in %s", jail->store->path);
-		if (name)
-			return fail(
-				err,
-				"a jail named %s exists. Choose another name, or remove it with: "
-				"stockade rm %s",
-				name, name);
+		if (err->code != EEXIST)
+			return -1;
+		if (name && !remove_if_expired(jail->store, name))
+			return fail(err,
+				    "a jail named %s exists. Run commands in it with: stockade "
+				    "exec %s. Remove "
+				    "it with: stockade rm %s",
+				    name, name, name);
 	}
+}
+
+int jail_publish(struct jail *jail, const char *name, const struct spec *spec, struct error *err)
+{
+	autofree char *draft = NULL;
+
+	jail->record.created_ns = realtime_ns();
+	jail->record.expires_ns = spec->expires_ns ? jail->record.created_ns + spec->expires_ns : 0;
+	if ((name && check_name(name, "jail", err) < 0) ||
+	    (jail->dir = store_draft(jail->store, &draft, err)) < 0)
+		return -1;
+	if (record_write(jail->dir, &jail->record, spec, err) < 0 ||
+	    take_name(jail, draft, name, err) < 0) {
+		remove_tree(jail->store->trash, draft);
+		return -1;
+	}
+	return 0;
 }
 
 static char *linked_path(const struct view *view)
@@ -44,24 +69,30 @@ static char *linked_path(const struct view *view)
 	return NULL;
 }
 
-int jail_create(const struct store *store, const char *name, const struct view *view,
-		struct jail *out, struct error *err)
+int jail_create(const struct store *store, const struct jail_order *order, struct jail *out,
+		struct error *err)
 {
-	autofree char *draft = NULL;
-	uint64_t now = realtime_ns();
+	const struct spec *spec = order->spec;
+	struct record *record = &out->record;
+	bool is_frozen = spec->frozen && !spec->stored;
+	autoclose int hold = spec->stored || is_frozen ? store_hold(store) : -1;
 
-	*out = (struct jail){
-		store, NULL, -1, { now, now, xstrdup(view->codebase), linked_path(view) }
-	};
-	if ((name && check_name(name, "jail", err) < 0) ||
-	    (out->dir = store_draft(store, &draft, err)) < 0)
+	*out = NO_JAIL;
+	out->store = store;
+	*record = (struct record){ .retention = order->retention,
+				   .chain.baseline_ns = realtime_ns() };
+	if ((spec->stored && codebase_provide(store, spec->stored, err) < 0) ||
+	    view_open(&out->view, spec, err) < 0)
 		return -1;
-	if (record_write(out->dir, &out->record, view->spec, err) < 0 ||
-	    publish(out, draft, name, err) < 0) {
-		remove_tree(store->trash, draft);
+	record->codebase = spec->stored ? NULL : xstrdup(out->view.codebase);
+	record->known_as = linked_path(&out->view);
+	record->stored = spec->stored ? xstrdup(spec->stored) : NULL;
+	if (is_frozen &&
+	    !(record->stored = codebase_freeze(store, &out->view, order->on_progress, err)))
 		return -1;
-	}
-	return 0;
+	if (jail_publish(out, order->name, spec, err) < 0)
+		return -1;
+	return is_frozen ? jail_load(out, err) ?: jail_open_view(out, err) : 0;
 }
 
 static int no_such_jail(const struct store *store, const char *name, struct error *err)
@@ -69,9 +100,10 @@ static int no_such_jail(const struct store *store, const char *name, struct erro
 	scoped(strings_free) strings names = { 0 };
 	struct nearest nearest = { .word = name };
 
-	store_list(store, &names, err);
+	store_list(store, STORE_JAILS, &names, err);
 	vec_each(known, &names)
-		nearest_offer(&nearest, *known);
+		if (!streq(*known, name))
+			nearest_offer(&nearest, *known);
 	error_set(err, 0, "there is no jail named %s", name);
 	err->code = ENOENT;
 	if (nearest.best && nearest.distance <= 2)
@@ -81,41 +113,59 @@ static int no_such_jail(const struct store *store, const char *name, struct erro
 
 int jail_find(const struct store *store, const char *name, struct jail *out, struct error *err)
 {
-	*out = (struct jail){ store, xstrdup(name), -1 };
+	*out = (struct jail){ store, xstrdup(name), -1, -1 };
 	if (check_name(name, "jail", err) < 0)
 		return -1;
-	if (store->jails >= 0 && (out->dir = open_dir(store->jails, name)) < 0 && errno != ENOENT)
+	if ((out->dir = store_open_item(store, STORE_JAILS, name)) < 0 && errno != ENOENT)
 		return fail_errno(err, "open the jail %s", name);
 	return out->dir < 0 ? no_such_jail(store, name, err) : 0;
 }
 
 int jail_load(struct jail *jail, struct error *err)
 {
+	view_free(&jail->view);
 	spec_free(&jail->spec);
 	record_free(&jail->record);
-	if (record_read(jail->dir, jail->store->path, &jail->record, &jail->spec, err) < 0)
-		return fail_in(err, "jail %s", jail->name);
-	return 0;
+	if (record_read(jail->dir, jail->store, &jail->record, &jail->spec, err) == 0)
+		return 0;
+	return jail_exists(jail) ? fail_in(err, "jail %s", jail->name)
+				 : no_such_jail(jail->store, jail->name, err);
+}
+
+bool jail_has_expired(const struct jail *jail)
+{
+	return jail->record.expires_ns && realtime_ns() >= jail->record.expires_ns;
 }
 
 int jail_open(const struct store *store, const char *name, struct jail *out, struct error *err)
 {
-	return jail_find(store, name, out, err) < 0 ? -1 : jail_load(out, err);
+	if (jail_find(store, name, out, err) < 0 || jail_load(out, err) < 0)
+		return -1;
+	if (!jail_has_expired(out))
+		return 0;
+	error_set(err, 0, "the jail %s has expired. Free its space with: stockade prune", name);
+	err->code = ENOENT;
+	return -1;
+}
+
+int jail_open_view(struct jail *jail, struct error *err)
+{
+	return jail->view.spec ? 0 : view_open(&jail->view, &jail->spec, err);
+}
+
+int jail_save(const struct jail *jail, struct error *err)
+{
+	return record_write(jail->dir, &jail->record, &jail->spec, err);
 }
 
 void jail_close(struct jail *jail)
 {
 	str_replace(&jail->name, NULL);
+	jail_end_turn(jail);
 	close_fd(&jail->dir);
+	view_free(&jail->view);
 	spec_free(&jail->spec);
 	record_free(&jail->record);
-}
-
-bool jail_is_running(const struct jail *jail)
-{
-	autoclose int keeper = presence_connect(jail->dir);
-
-	return keeper >= 0;
 }
 
 bool jail_exists(const struct jail *jail)
@@ -127,89 +177,38 @@ bool jail_exists(const struct jail *jail)
 	       ours.st_ino == named.st_ino;
 }
 
-int jail_stop_and_lock(struct jail *jail, struct error *err)
+int jail_await_turn(struct jail *jail, struct error *err)
 {
-	/* The holder may be a keeper that is not listening yet, or no longer, or another client. */
-	for (int waited = 0; flock(jail->dir, LOCK_EX | LOCK_NB) < 0; waited += LOCK_STEP_MS) {
-		autoclose int keeper = presence_connect(jail->dir);
-
-		if (waited >= LOCK_WAIT_MS)
-			return fail(err, "the jail %s is still busy after %d seconds. Try again",
-				    jail->name, LOCK_WAIT_MS / 1000);
-		if (keeper >= 0)
-			send_bare(keeper, ASK_STOP);
-		sleep_ms(LOCK_STEP_MS);
-	}
+	if (jail->turn < 0 &&
+	    (jail->turn = openat(jail->dir, TURN_FILE, O_RDONLY | O_CREAT | O_CLOEXEC, 0600)) >=
+		    0 &&
+	    flock(jail->turn, LOCK_EX) < 0)
+		close_fd(&jail->turn);
 	if (!jail_exists(jail))
 		return no_such_jail(jail->store, jail->name, err);
-	return presence_clear_remains(jail->dir, err);
+	return jail->turn < 0 ? fail_errno(err, "lock the jail %s", jail->name) : 0;
 }
 
-int jail_changes_under(const struct jail *jail, const struct rules *rules, changes *out,
-		       struct error *err)
+int jail_take_turn(struct jail *jail, struct error *err)
 {
-	autoclose int upper = open_dir(jail->dir, LAYER_UPPER "/" PART_WORKSPACE);
-	autoclose int codebase = -1;
-
-	if (upper < 0)
-		return errno == ENOENT ? 0 : fail_errno(err, "open the layer of %s", jail->name);
-	if ((codebase = open_dir(AT_FDCWD, jail->record.codebase)) < 0)
-		return fail_errno(err, "open the codebase %s", jail->record.codebase);
-	return changes_find(upper, codebase, rules, out, err);
+	return jail_await_turn(jail, err) ?: jail_load(jail, err);
 }
 
-int jail_changes(const struct jail *jail, changes *out, struct error *err)
+/* Outright, as a child that we forked may not yet have closed its copy. */
+void jail_end_turn(struct jail *jail)
 {
-	scoped(rules_free) struct rules rules;
-
-	rules_init(&rules, &jail->spec);
-	return aliases_read(jail->dir, &rules, err) < 0
-		       ? -1
-		       : jail_changes_under(jail, &rules, out, err);
+	if (jail->turn >= 0)
+		flock(jail->turn, LOCK_UN);
+	close_fd(&jail->turn);
 }
 
-int jail_reset(struct jail *jail, struct error *err)
+int jail_open_layers(const struct jail *jail, struct layers *out, struct error *err)
 {
-	autofree char *discarded = store_discard(jail->store, jail->dir, LAYER_UPPER);
+	int upper = open_dir(jail->dir, LAYER_UPPER);
 
-	if (!discarded && errno != ENOENT)
-		return fail_errno(err, "reset the jail %s", jail->name);
-	jail->record.baseline_ns = realtime_ns();
-	return record_write(jail->dir, &jail->record, &jail->spec, err);
-}
-
-int jail_discard(struct jail *jail, struct error *err)
-{
-	autofree char *discarded = store_discard(jail->store, jail->store->jails, jail->name);
-
-	return discarded ? 0 : fail_errno(err, "remove the jail %s", jail->name);
-}
-
-static int check_unchanged(struct jail *jail, struct error *err)
-{
-	scoped(changes_free) changes list = { 0 };
-
-	if (jail_load(jail, err) < 0 || jail_changes(jail, &list, err) < 0)
-		return fail_cure(err, "To remove it all the same: stockade rm --force %s",
-				 jail->name);
-	if (list.count)
-		return fail(
-			err,
-			"the jail %s has changes that are not applied. Review them with: stockade "
-			"diff %s. Drop them with: stockade rm --force %s",
-			jail->name, jail->name, jail->name);
-	return 0;
-}
-
-int jail_remove(struct jail *jail, bool force, struct error *err)
-{
-	/* Once before the stop, so that a refusal disturbs nothing; and again when it is certain.
-	 */
-	if (!force && jail_is_running(jail) && check_unchanged(jail, err) < 0)
-		return -1;
-	if (jail_stop_and_lock(jail, err) < 0)
-		return err->code == ENOENT ? 0 : -1;
-	if (!force && check_unchanged(jail, err) < 0)
-		return -1;
-	return jail_discard(jail, err);
+	if (upper < 0 && errno != ENOENT)
+		return fail_errno(err, "open the layer of %s", jail->name);
+	if (upper >= 0)
+		out->dirs[out->count++] = upper;
+	return chain_open(&jail->record.chain, jail->store, out, err);
 }

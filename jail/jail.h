@@ -1,45 +1,54 @@
-/* A jail as it lies in the store, and what can be done with one from outside. */
+/* A jail as it lies in the store: finding, making and locking one.
+ *
+ * It has two locks. Clients take turns at changing it by the lock on its file "turn". The lock on
+ * its directory is held by the keeper while it runs, and by a client that needs it stopped. */
 #pragma once
 
-#include "fsview/changes.h"
 #include "fsview/view.h"
 #include "jail/record.h"
-#include "jail/store.h"
 
 struct jail {
 	const struct store *store;
 	char *name;
-	int dir; /* its flock is the jail's lock, which the keeper holds for as long as it lives */
+	int dir;
+	int turn; /* -1 until it is ours */
 	struct record record;
-	struct spec spec; /* empty in a jail that was just made: its maker has one */
+	struct spec spec; /* empty in a jail that works on its maker's */
+	struct view view; /* its `spec` is NULL until it is opened */
 };
 
-#define NO_JAIL ((struct jail){ .dir = -1 })
+#define NO_JAIL ((struct jail){ .dir = -1, .turn = -1 })
 
-/* Makes a jail of a view, and leaves it locked. With no name it gets one. */
-int jail_create(const struct store *store, const char *name, const struct view *view,
-		struct jail *out, struct error *err);
-/* jail_find does not read the record, so it serves for a damaged jail too. */
+struct jail_order {
+	const char *name; /* NULL to make one up */
+	const struct spec *spec;
+	enum retention retention;
+	void (*on_progress)(uint64_t files, uint64_t bytes); /* of a frozen copy. May be NULL */
+};
+
+/* Leaves the jail with its view open and its directory locked. */
+int jail_create(const struct store *store, const struct jail_order *order, struct jail *out,
+		struct error *err);
+/* Gives a jail of this record and spec its place in the store. The caller holds the layers. */
+int jail_publish(struct jail *jail, const char *name, const struct spec *spec, struct error *err);
+
+/* jail_find does not read the record, so it serves for a damaged jail too. A jail that has expired
+ * cannot be opened. For one that is not there, err->code is ENOENT. */
 int jail_find(const struct store *store, const char *name, struct jail *out, struct error *err);
 int jail_load(struct jail *jail, struct error *err);
 int jail_open(const struct store *store, const char *name, struct jail *out, struct error *err);
+int jail_open_view(struct jail *jail, struct error *err);
+int jail_save(const struct jail *jail, struct error *err);
 void jail_close(struct jail *jail);
 
 /* False once it has been removed. */
 bool jail_exists(const struct jail *jail);
-bool jail_is_running(const struct jail *jail);
-/* Ends its processes, if it has any, and takes its lock. ENOENT if it is gone by then. */
-int jail_stop_and_lock(struct jail *jail, struct error *err);
+bool jail_has_expired(const struct jail *jail);
 
-/* The caller is in a user namespace. */
-int jail_changes(const struct jail *jail, changes *out, struct error *err);
-/* The same for rules that already have their aliases. */
-int jail_changes_under(const struct jail *jail, const struct rules *rules, changes *out,
-		       struct error *err);
+/* Waits for other clients. What they did is not read: jail_take_turn also loads the jail again. */
+int jail_await_turn(struct jail *jail, struct error *err);
+int jail_take_turn(struct jail *jail, struct error *err);
+void jail_end_turn(struct jail *jail);
 
-/* For a locked jail. Each takes effect at once, and leaves the deleting to store_sweep. */
-int jail_reset(struct jail *jail, struct error *err);
-int jail_discard(struct jail *jail, struct error *err);
-
-/* Stops and discards it, unless it has changes and `force` is not set. It need not be loaded. */
-int jail_remove(struct jail *jail, bool force, struct error *err);
+/* Its upper, if it has one, and then its chain. */
+int jail_open_layers(const struct jail *jail, struct layers *out, struct error *err);

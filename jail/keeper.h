@@ -3,20 +3,11 @@
 
 #include "jail/jail.h"
 
-/* What becomes of the jail once its first client's command has ended, or that client has. */
-enum retention {
-	KEEP_ALWAYS,
-	KEEP_IF_CHANGED,
-	KEEP_NEVER,
-};
-
 struct keeper_order {
-	struct jail *jail; /* locked. The lock passes to the keeper */
-	struct view *view; /* opened, and not yet scanned */
-	enum retention retention;
+	struct jail *jail;     /* locked, with its view open. The lock passes to the keeper */
+	bool ends_with_client; /* for `run`: with the first client's command, or with that client */
 	bool count_changes;
 };
 
-/* Forks a keeper, and returns a socket on which the caller is its first client. The keeper answers
- * with notices, and then TELL_READY or TELL_FAILED. */
+/* Forks a keeper, and returns a socket on which the caller is its first client. */
 int keeper_start(const struct keeper_order *order, struct error *err);

@@ -72,8 +72,10 @@ static int make_other_namespaces(const struct spec *spec, struct error *err)
 		error_set(err, errno, "cannot make the jail's namespaces");
 		return userns_explain_refusal(err);
 	}
-	if (sethostname(JAIL_HOSTNAME, sizeof JAIL_HOSTNAME - 1) < 0)
-		return fail_errno(err, "name the jail's host");
+	if (sethostname(JAIL_HOSTNAME, sizeof JAIL_HOSTNAME - 1) < 0) {
+		error_set(err, errno, "cannot name the jail's host");
+		return userns_explain_powerless(err);
+	}
 	return !spec->host_network && loopback_raise(err) < 0 ? userns_explain_powerless(err) : 0;
 }
 
@@ -88,7 +90,7 @@ static void send_elsewhere(pid_t child)
 	sched_setaffinity(child, sizeof others, &others);
 }
 
-static int become_init(struct view *view, int socket, struct error *err)
+static int become_init(struct jail *jail, int socket, struct error *err)
 {
 	scoped(message_free) struct message mapped = { 0 };
 	struct root root;
@@ -103,10 +105,10 @@ static int become_init(struct view *view, int socket, struct error *err)
 		return fail_errno(err, "start the jail's builder");
 	if (builder == 0) {
 		close(loaded[1]);
-		_exit(build_jail(view, &root, socket, loaded[0]));
+		_exit(build_jail(jail, &root, socket, loaded[0]));
 	}
 	send_elsewhere(builder);
-	return make_other_namespaces(view->spec, err) < 0
+	return make_other_namespaces(jail->view.spec, err) < 0
 		       ? -1
 		       : exec_init(&root, socket, loaded[1], err);
 }
@@ -118,23 +120,22 @@ static int send_setup(int socket, const struct view *view, const struct filters 
 	put_bytes(&setup, &view->identity.owner, sizeof view->identity.owner);
 	put_buf(&setup, &filters->jail);
 	put_buf(&setup, &filters->traps);
-	put_buf(&setup, &filters->command);
 	return message_send(socket, &setup);
 }
 
-int launch_init(struct view *view, int jail_dir, const struct filters *filters,
-		struct init_handle *out, struct error *err)
+int launch_init(struct jail *jail, const struct filters *filters, struct init_handle *out,
+		struct error *err)
 {
 	int ends[2];
 
 	/* Unlike a descriptor, the current directory carries over to the new mount namespace. */
-	if (fchdir(jail_dir) < 0 || message_socketpair(ends) < 0)
+	if (fchdir(jail->dir) < 0 || message_socketpair(ends) < 0)
 		return fail_errno(err, "prepare for init");
 	out->socket = ends[0];
 	out->pid = fork_into(FIRST_NAMESPACES, &out->pidfd);
 	if (out->pid == 0) {
 		close(ends[0]);
-		become_init(view, ends[1], err);
+		become_init(jail, ends[1], err);
 		message_send_text(ends[1], TELL_FAILED, err->text);
 		_exit(STATUS_FAILED);
 	}
@@ -147,7 +148,7 @@ int launch_init(struct view *view, int jail_dir, const struct filters *filters,
 		return -1;
 	/* If init has failed already, its own account of that is waiting to be read. */
 	if ((send_bare(out->socket, INIT_MAPPED) < 0 ||
-	     send_setup(out->socket, view, filters) < 0) &&
+	     send_setup(out->socket, &jail->view, filters) < 0) &&
 	    errno != EPIPE && errno != ECONNRESET)
 		return fail_errno(err, "instruct init");
 	return 0;

@@ -1,8 +1,8 @@
 /* Makes a jail's namespaces and its init. */
 #pragma once
 
-#include "fsview/view.h"
 #include "jail/filter.h"
+#include "jail/jail.h"
 
 struct init_handle {
 	pid_t pid;
@@ -12,5 +12,5 @@ struct init_handle {
 
 /* Returns at once. Notices and INIT_BUILT follow on the socket, then INIT_READY; or TELL_FAILED.
  * The view is opened and not yet scanned. */
-int launch_init(struct view *view, int jail_dir, const struct filters *filters,
-		struct init_handle *out, struct error *err);
+int launch_init(struct jail *jail, const struct filters *filters, struct init_handle *out,
+		struct error *err);

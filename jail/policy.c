@@ -7,6 +7,7 @@
 #include <string.h>
 #include <sys/ioctl.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
 #include <sys/socket.h>
 
 #include "base/error.h"
@@ -178,6 +179,19 @@ int policy_compile_for_broker(struct buf *program)
 	add_rule(&compiler, SCMP_ACT_ALLOW, SCMP_SYS(ioctl), 1,
 		 &SCMP_A1(SCMP_CMP_MASKED_EQ, _IOC_TYPEMASK << _IOC_TYPESHIFT,
 			  SECCOMP_IOC_MAGIC << _IOC_TYPESHIFT));
+	return finish(&compiler, program);
+}
+
+int policy_compile_tag_guard(struct buf *program)
+{
+	struct compiler compiler = { 0 };
+
+	start(&compiler, SCMP_ACT_ALLOW);
+	add_rule(&compiler, SCMP_ACT_ERRNO(EPERM), SCMP_SYS(setrlimit), 1,
+		 &SCMP_A0(SCMP_CMP_MASKED_EQ, UINT32_MAX, RLIMIT_LOCKS));
+	add_rule(&compiler, SCMP_ACT_ERRNO(EPERM), SCMP_SYS(prlimit64), 2,
+		 (struct scmp_arg_cmp[]){ SCMP_A1(SCMP_CMP_MASKED_EQ, UINT32_MAX, RLIMIT_LOCKS),
+					  SCMP_A2(SCMP_CMP_NE, 0) });
 	return finish(&compiler, program);
 }
 

@@ -28,5 +28,6 @@ int main(void)
 	print_program("traps_for_changes", policy_compile_traps(false, &program), &program);
 	print_program("traps_for_renames", policy_compile_traps(true, &program), &program);
 	print_program("broker_policy", policy_compile_for_broker(&program), &program);
+	print_program("tag_guard", policy_compile_tag_guard(&program), &program);
 	return fclose(stdout) != 0;
 }

@@ -12,6 +12,7 @@
 
 #define SOCKET_FILE "socket"
 #define RUNNING_FILE "running"
+#define DORMANT_FILE "dormant"
 
 /* By way of the descriptor, as the state folder's own path may be too long for an address. */
 static int open_socket(int jail_dir, bool listening)
@@ -61,7 +62,7 @@ int presence_connect(int jail_dir)
 	return open_socket(jail_dir, false);
 }
 
-int presence_clear_remains(int jail_dir, struct error *err)
+int presence_await_mounts(int jail_dir, struct error *err)
 {
 	scoped(strings_free) strings line = { 0 };
 	autofree char *text = read_text(jail_dir, RUNNING_FILE), *boot = NULL;
@@ -81,4 +82,33 @@ int presence_clear_remains(int jail_dir, struct error *err)
 	presence_withdraw(jail_dir);
 	presence_forget(jail_dir);
 	return 0;
+}
+
+int presence_await_processes(int jail_dir, struct error *err)
+{
+	return faccessat(jail_dir, SOCKET_FILE, F_OK, 0) == 0 ? presence_await_mounts(jail_dir, err)
+							      : 0;
+}
+
+void presence_set_dormant(int jail_dir, bool dormant)
+{
+	scoped(buf_free) struct buf text = { 0 };
+	autofree char *boot = dormant ? boot_id() : NULL;
+
+	if (!dormant) {
+		unlinkat(jail_dir, DORMANT_FILE, 0);
+		return;
+	}
+	line_add(&text, boot, DECIMAL(realtime_ns()), NULL);
+	create_file(jail_dir, DORMANT_FILE, 0600, text.data);
+}
+
+uint64_t presence_dormant_since(int jail_dir)
+{
+	scoped(strings_free) strings line = { 0 };
+	autofree char *text = read_text(jail_dir, DORMANT_FILE), *boot = text ? boot_id() : NULL;
+
+	return text && line_next(&(const char *){ text }, &line) > 0 && line_is(&line, boot, 1)
+		       ? strtoull(line.at[1], NULL, 10)
+		       : 0;
 }

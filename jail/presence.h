@@ -2,6 +2,7 @@
  * have to be cleared away if the keeper were killed. */
 #pragma once
 
+#include <stdint.h>
 #include <sys/types.h>
 
 #include "base/error.h"
@@ -10,12 +11,20 @@
 int presence_announce(int jail_dir, pid_t init, const char *cgroup, struct error *err);
 /* From here on the jail counts as stopped, though it may still be locked. */
 void presence_withdraw(int jail_dir);
-/* Init is dead, and the cgroup gone. */
+/* Its upper has been moved away, so the next mount need not wait for the last. */
 void presence_forget(int jail_dir);
 
-/* A socket to the keeper, or -1 with errno if the jail is not running. */
+/* A socket to the keeper, or -1 with errno if the jail has none. */
 int presence_connect(int jail_dir);
 
-/* For the holder of the lock. A killed keeper's lock frees before its jail's processes are dead,
- * and the kernel would let a second overlay share their layer. */
-int presence_clear_remains(int jail_dir, struct error *err);
+/* For the holder of the lock. A keeper that ends in good order lets go of it while the mounts are
+ * still being torn down, and one that is killed does so before the processes are dead. The first
+ * function waits for the processes, and the second for the mounts too: the kernel would let a
+ * second overlay share the upper. */
+int presence_await_processes(int jail_dir, struct error *err);
+int presence_await_mounts(int jail_dir, struct error *err);
+
+/* A dormant jail has no keeper, and counts as running. */
+void presence_set_dormant(int jail_dir, bool dormant);
+/* Since when, on the real-time clock; 0 if it is not. */
+uint64_t presence_dormant_since(int jail_dir);

@@ -1,9 +1,12 @@
 #include "jail/protocol.h"
 
 #include "base/fd.h"
+#include "base/text.h"
 
 void put_command(struct message *message, const struct command *command)
 {
+	put_number(message, command->errand);
+	put_bytes(message, &command->limits, sizeof command->limits);
 	put_strings(message, &command->argv);
 	put_strings(message, &command->env);
 	put_text(message, command->workdir);
@@ -13,6 +16,8 @@ void put_command(struct message *message, const struct command *command)
 
 void get_command(struct message *message, struct command *command)
 {
+	command->errand = (enum errand)get_number(message);
+	get_bytes(message, &command->limits, sizeof command->limits);
 	get_strings(message, &command->argv);
 	get_strings(message, &command->env);
 	command->workdir = xstrdup(get_text(message));
@@ -54,4 +59,17 @@ int send_numbers(int socket, enum message_type type, size_t count, const uint64_
 
 	put_bytes(&message, numbers, count * sizeof *numbers);
 	return message_send(socket, &message);
+}
+
+char *command_line(const struct command *command)
+{
+	struct buf line = { 0 };
+
+	if (command->errand)
+		buf_add_text(&line, command->errand == ERRAND_SEND ? "(cp from)" : "(cp to)");
+	vec_each(word, &command->argv) {
+		buf_add_text(&line, line.length ? " " : "");
+		add_shell_word(&line, *word);
+	}
+	return buf_take(&line);
 }

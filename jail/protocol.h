@@ -1,7 +1,7 @@
 /* The processes of a running jail, and what they say to each other.
  *
  *     client  <-- socket -->  keeper  <-- socket -->  init  --> commands
- *     cli/                    keeper.c                launch.c, then confine.c and init.c
+ *     cli/                    keeper/                 launch.c, build.c, confine.c, init.c
  *
  * The keeper stays outside. It holds the jail's lock, cgroup and timers, and trusts nothing that
  * comes from within. Init is PID 1: it builds the root, gives up its powers, then spawns and reaps.
@@ -16,30 +16,53 @@
 #include "base/message.h"
 #include "cgroups/governor.h"
 
+/* clang-format off */
 enum message_type {
-	/* client to keeper */
-	ASK_RUN = 1, /* command */
-	ASK_SIGNAL,  /* signal, for that command's process group */
-	ASK_STOP,    /* answered by hanging up */
-	/* keeper to client */
-	TELL_NOTICE,  /* text */
-	TELL_FAILED,  /* text. Init says this too */
-	TELL_READY,   /* to the client that started the jail */
-	TELL_STARTED, /* streams */
-	TELL_ENDED,   /* outcome */
-	/* keeper to init */
-	INIT_MAPPED, /* its ids are valid now */
-	INIT_SETUP,  /* owner, filters */
-	INIT_SPAWN,  /* id, command, restraints, cgroup.procs */
-	INIT_SIGNAL, /* id, signal */
-	INIT_CLEAR,  /* end every process */
-	/* init to keeper */
-	INIT_BUILT,   /* from the builder: notices, and struct root */
-	INIT_READY,   /* the seccomp listener */
-	INIT_SPAWNED, /* id, streams */
-	INIT_EXITED,  /* id, exit */
-	INIT_CLEARED, /* processor time of all that were ended */
+	/* A client's one request. The keeper takes it up with TELL_READY, so a client that has not heard
+	 * that knows that nothing was done. All but the first two end in TELL_ANSWER or TELL_FAILED. */
+	ASK_RUN = 1,   /* command */
+	ASK_CALL,      /* session, whether it has input, timeout, text */
+	ASK_JOB,       /* command; answers with an id */
+	ASK_SESSION,   /* command; answers with an id */
+	ASK_CLOSE,     /* a session's or job's id */
+	ASK_SESSIONS,  /* answers with the id, shell and state of each */
+	ASK_STATUS,    /* answers with struct vitals */
+	ASK_UPDATE,    /* read the record again */
+	ASK_FREEZE,    /* until the client hangs up */
+	ASK_RELEASE,   /* see jail_ask_to_release */
+	ASK_STOP,      /* these three are answered by hanging up */
+	ASK_HALT,      /* the same, but the jail still counts as running */
+	ASK_PAUSE,     /* the same, but only if it has no processes */
+	/* A client, about its command */
+	ASK_SIGNAL,    /* signal, for the command's process group */
+	ASK_ADOPT,     /* streams that what it left running still writes to */
+	/* Keeper to client */
+	TELL_NOTICE,   /* text */
+	TELL_FAILED,   /* text. Init says this too */
+	TELL_READY,
+	TELL_ANSWER,
+	TELL_STARTED,  /* streams */
+	TELL_ENDED,    /* outcome */
+	/* Keeper to init */
+	INIT_MAPPED,   /* its ids are valid now */
+	INIT_SETUP,    /* owner, filters */
+	INIT_SPAWN,    /* id, command, restraints, filter, cgroup.procs */
+	INIT_CALL,     /* id, tag, whether it has input, text */
+	INIT_SIGNAL,   /* id, signal */
+	INIT_HUNT,     /* id whose first process is spared or 0, first and last tag, signal */
+	INIT_CLEAR,    /* end every process */
+	/* Init to keeper */
+	INIT_BUILT,    /* from the builder: notices, and struct root */
+	INIT_READY,    /* the seccomp listener */
+	INIT_SPAWNED,  /* id, streams. Also answers INIT_CALL, with no streams if that failed */
+	INIT_EXITED,   /* id, exit */
+	INIT_CLEARED,  /* processor time of all that were ended */
 };
+/* clang-format on */
+
+#define NO_SUCH_SESSION                                                                            \
+	"there is no such session. It ends with its shell and with its jail. Open one with: "      \
+	"stockade session open NAME"
 
 #define STATUS_TIMEOUT 124
 #define STATUS_FAILED 125
@@ -50,12 +73,20 @@ enum message_type {
 struct stdio_plan {
 	bool on_terminal[3]; /* the others are pipes */
 	bool one_output;     /* stdout and stderr share a pipe, so their order is kept */
+	bool has_modes;	     /* otherwise the terminal keeps the kernel's */
 	struct termios modes;
 	struct winsize size;
 };
 
 struct command {
-	strings argv; /* empty for a shell */
+	/* For `cp`, a child of init does the work itself, and argv holds the paths. */
+	enum errand {
+		ERRAND_NONE,
+		ERRAND_SEND,
+		ERRAND_RECEIVE
+	} errand;
+	struct limits limits; /* narrower than the jail's, or 0 */
+	strings argv;	      /* empty for a shell */
 	strings env;
 	char *workdir;
 	mode_t umask;
@@ -93,6 +124,7 @@ struct outcome {
 	enum {
 		ENDED_BY_ITSELF,
 		ENDED_BY_LIMIT,
+		ENDED_BY_CANCEL,
 		ENDED_BY_STOP
 	} ending;
 	enum limit limit; /* the one that ended it */
@@ -101,14 +133,24 @@ struct outcome {
 	struct usage usage;
 	struct limits limits;
 	enum enforcer enforced_by[LIMIT_COUNT];
+	bool closed_session; /* the call's shell has ended with it */
 	/* For the command that the jail was made for: */
 	bool jail_kept;
 	int64_t changed_files; /* -1 if they were not counted */
 };
 
+struct vitals {
+	enum enforcer enforced_by[LIMIT_COUNT];
+	uint64_t tasks, memory, cpu_ns;
+	uint64_t commands, sessions, jobs;
+	pid_t keeper;
+};
+
 void put_command(struct message *message, const struct command *command);
 void get_command(struct message *message, struct command *command);
 void command_free(struct command *command);
+/* As a shell would take it. */
+char *command_line(const struct command *command);
 
 #define NO_STREAMS ((struct streams){ { -1, -1, -1 }, -1 })
 void put_streams(struct message *message, const struct streams *streams);

@@ -12,15 +12,13 @@
 #define NO_RULE (-1)
 #define BUILT_IN_RULE (-2)
 
-static void add_setting(struct buf *text, const struct setting *setting)
-{
-	const struct key *key = setting->key;
+static const char *const retention_names[] = { "always", "if-changed", "never" };
 
-	/* These two are not the jail's to remember as they were given. */
-	if (key != key_find("jail", "state") && key != key_find("jail", "codebase"))
-		line_add(text, setting->rank.from_preset ? "preset" : "set", key->section,
-			 key->name, setting->value, setting->origin,
-			 setting->rank.has_priority ? DECIMAL(setting->rank.priority) : "", NULL);
+/* The jail has these two in a form of its own. */
+static bool is_recorded(const struct setting *setting)
+{
+	return setting->key != key_find("jail", "state") &&
+	       setting->key != key_find("jail", "codebase");
 }
 
 int record_write(int jail_dir, const struct record *record, const struct spec *spec,
@@ -29,10 +27,20 @@ int record_write(int jail_dir, const struct record *record, const struct spec *s
 	scoped(buf_free) struct buf text = { 0 };
 
 	line_add(&text, "created", DECIMAL(record->created_ns), NULL);
-	line_add(&text, "baseline", DECIMAL(record->baseline_ns), NULL);
-	line_add(&text, "codebase", record->codebase, record->known_as, NULL);
+	line_add(&text, "expires", DECIMAL(record->expires_ns), NULL);
+	line_add(&text, "keep", retention_names[record->retention], NULL);
+	if (record->codebase)
+		line_add(&text, "codebase", record->codebase, record->known_as, NULL);
+	if (record->stored)
+		line_add(&text, "stored", record->stored, NULL);
+	chain_add_lines(&record->chain, &text);
 	vec_each(setting, &spec->settings)
-		add_setting(&text, setting);
+		if (is_recorded(setting))
+			line_add(&text, setting->rank.from_preset ? "preset" : "set",
+				 setting->key->section, setting->key->name, setting->value,
+				 setting->origin,
+				 setting->rank.has_priority ? DECIMAL(setting->rank.priority) : "",
+				 NULL);
 	if (replace_file(jail_dir, RECORD_FILE, text.data) < 0)
 		return fail_errno(err, "write the jail's record");
 	return 0;
@@ -47,30 +55,71 @@ static int assign(struct spec *spec, const struct key *key, const char *value, c
 	return spec_assign(spec, &(struct assignment){ key, value, origin, "/", rank }, err);
 }
 
-static int read_line(const strings *line, struct record *record, struct spec *spec,
-		     struct error *err)
+int record_copy_settings(const struct spec *from,
+			 bool (*drops)(const struct setting *, const void *), const void *context,
+			 struct spec *spec, struct error *err)
+{
+	vec_each(setting, &from->settings)
+		if (!drops(setting, context) && assign(spec, setting->key, setting->value,
+						       setting->origin, setting->rank, err) < 0)
+			return -1;
+	return 0;
+}
+
+static bool read_fact(const strings *line, const struct store *store, struct record *record)
+{
+	char *const *field = line->at;
+
+	if (line_is(line, "created", 1)) {
+		record->created_ns = strtoull(field[1], NULL, 10);
+	} else if (line_is(line, "expires", 1)) {
+		record->expires_ns = strtoull(field[1], NULL, 10);
+	} else if (line_is(line, "keep", 1)) {
+		array_each(name, retention_names)
+			record->retention = streq(*name, field[1])
+						    ? (enum retention)(name - retention_names)
+						    : record->retention;
+	} else if (line_is(line, "codebase", 1)) {
+		str_replace(&record->codebase, xstrdup(field[1]));
+		str_replace(&record->known_as, field[2] ? xstrdup(field[2]) : NULL);
+	} else if (line_is(line, "stored", 1)) {
+		str_replace(&record->stored, xstrdup(field[1]));
+	} else {
+		return chain_read_line(&record->chain, store, line);
+	}
+	return true;
+}
+
+static int read_line(const strings *line, const struct store *store, struct record *record,
+		     struct spec *spec, struct error *err)
 {
 	char *const *field = line->at;
 
 	if (line_is(line, "set", 5) || line_is(line, "preset", 5))
-		return assign(spec, key_find(field[1], field[2]), field[3], field[4],
-			      (struct rank){ streq(field[0], "preset"), *field[5],
-					     (int)strtol(field[5], NULL, 10) },
-			      err);
-	if (line_is(line, "created", 1)) {
-		record->created_ns = strtoull(field[1], NULL, 10);
-	} else if (line_is(line, "baseline", 1)) {
-		record->baseline_ns = strtoull(field[1], NULL, 10);
-	} else if (line_is(line, "codebase", 1)) {
-		str_replace(&record->codebase, xstrdup(field[1]));
-		str_replace(&record->known_as, field[2] ? xstrdup(field[2]) : NULL);
-	} else {
+		return spec ? assign(spec, key_find(field[1], field[2]), field[3], field[4],
+				     (struct rank){ streq(field[0], "preset"), *field[5],
+						    (int)strtol(field[5], NULL, 10) },
+				     err)
+			    : 0;
+	if (!read_fact(line, store, record))
 		return fail(err, "its record has a line that this release lacks. Upgrade Stockade");
-	}
 	return 0;
 }
 
-int record_read(int jail_dir, const char *state, struct record *record, struct spec *spec,
+static int complete_spec(const struct store *store, const struct record *record, struct spec *spec,
+			 struct error *err)
+{
+	if (assign(spec, key_find("jail", "state"), store->path, "the jail", (struct rank){ 0 },
+		   err) < 0 ||
+	    assign(spec, key_find("jail", "codebase"), record->codebase ?: record->stored,
+		   "the jail", (struct rank){ 0 }, err) < 0)
+		return -1;
+	spec->codebase_known_as = record->known_as;
+	spec->stored = record->stored;
+	return 0;
+}
+
+int record_read(int jail_dir, const struct store *store, struct record *record, struct spec *spec,
 		struct error *err)
 {
 	scoped(strings_free) strings line = { 0 };
@@ -81,21 +130,19 @@ int record_read(int jail_dir, const char *state, struct record *record, struct s
 	if (!text)
 		return fail_errno(err, "read its record");
 	while ((more = line_next(&at, &line)) > 0)
-		if (read_line(&line, record, spec, err) < 0)
+		if (read_line(&line, store, record, spec, err) < 0)
 			return -1;
-	if (more < 0 || !record->codebase)
+	if (more < 0 || (!record->codebase && !record->stored))
 		return fail(err, "its record is damaged");
-	spec->codebase_known_as = record->known_as;
-	if (assign(spec, key_find("jail", "state"), state, "the jail", (struct rank){ 0 }, err) < 0)
-		return -1;
-	return assign(spec, key_find("jail", "codebase"), record->codebase, "the jail",
-		      (struct rank){ 0 }, err);
+	return spec ? complete_spec(store, record, spec, err) : 0;
 }
 
 void record_free(struct record *record)
 {
-	str_replace(&record->codebase, NULL);
-	str_replace(&record->known_as, NULL);
+	free(record->codebase);
+	free(record->known_as);
+	free(record->stored);
+	*record = (struct record){ 0 };
 }
 
 int aliases_write(int jail_dir, const struct rules *rules, struct error *err)

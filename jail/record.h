@@ -2,20 +2,35 @@
 #pragma once
 
 #include "fsview/rules.h"
+#include "jail/chain.h"
+
+/* What becomes of a jail that `run` made, once that command has ended. */
+enum retention {
+	KEEP_ALWAYS,
+	KEEP_IF_CHANGED,
+	KEEP_NEVER
+};
 
 struct record {
 	uint64_t created_ns;
-	uint64_t baseline_ns; /* since when the jail's changes have been piling up */
-	char *codebase;	      /* its real path */
-	char *known_as;	      /* the path by which it was named, if that has a link in it */
+	uint64_t expires_ns; /* 0 for never */
+	enum retention retention;
+	char *codebase; /* the real path of the directory that `apply` writes to, or NULL */
+	char *known_as; /* the path by which it was named, if that has a link in it */
+	char *stored;	/* the stored codebase that the jail works on in its place, or NULL */
+	struct chain chain;
 };
 
 /* The settings are stored with the preset's rules spelt out, so a jail's rules never change. */
 int record_write(int jail_dir, const struct record *record, const struct spec *spec,
 		 struct error *err);
-/* `state` is the path of the state folder. */
-int record_read(int jail_dir, const char *state, struct record *record, struct spec *spec,
+/* With no `spec`, the settings are passed over. */
+int record_read(int jail_dir, const struct store *store, struct record *record, struct spec *spec,
 		struct error *err);
+/* Gives `spec` the settings of `from` but those that `drops` picks. */
+int record_copy_settings(const struct spec *from,
+			 bool (*drops)(const struct setting *, const void *), const void *context,
+			 struct spec *spec, struct error *err);
 void record_free(struct record *record);
 
 /* The aliases of the last scan, so that what was hidden is known without another. */

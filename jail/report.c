@@ -6,12 +6,46 @@
 #include "base/text.h"
 #include "config/units.h"
 
-static const char *ending_name(const struct outcome *outcome)
+/* The kernel enforces some limits with no word to us. A command that then fails was ended by them.
+ */
+static void blame_limit(struct outcome *outcome)
+{
+	if (outcome->status == 128 + SIGXFSZ)
+		outcome->usage.reached |= 1u << LIMIT_DISK;
+	for (enum limit limit = 0; limit < LIMIT_COUNT; limit++) {
+		/* The host's own shortage of memory is no limit of ours. */
+		if (!outcome->limits.of[limit])
+			outcome->usage.reached &= ~(1u << limit);
+		if (outcome->usage.reached & 1u << limit && outcome->status &&
+		    outcome->ending == ENDED_BY_ITSELF) {
+			outcome->ending = ENDED_BY_LIMIT;
+			outcome->limit = limit;
+		}
+	}
+}
+
+void outcome_complete(struct outcome *outcome)
+{
+	struct misfire misfire = outcome->misfire;
+
+	if (misfire.step == MISFIRE_SETUP || misfire.step == MISFIRE_WORKDIR)
+		outcome->status = STATUS_FAILED;
+	else if (misfire.step)
+		outcome->status = misfire.code == ENOENT ? STATUS_NOT_FOUND : STATUS_CANNOT_RUN;
+	else if (outcome->ending == ENDED_BY_LIMIT && outcome->limit == LIMIT_TIMEOUT)
+		outcome->status = STATUS_TIMEOUT;
+	else
+		blame_limit(outcome);
+}
+
+const char *outcome_ending(const struct outcome *outcome)
 {
 	if (outcome->misfire.step)
 		return "not-started";
 	if (outcome->ending == ENDED_BY_ITSELF)
 		return outcome->signal ? "signal" : "exit";
+	if (outcome->ending == ENDED_BY_CANCEL)
+		return "cancel";
 	return outcome->ending == ENDED_BY_LIMIT ? limit_name(outcome->limit) : "stop";
 }
 
@@ -20,7 +54,7 @@ static json_t *seconds(uint64_t nanoseconds)
 	return json_real((double)nanoseconds / NS_PER_SECOND);
 }
 
-static json_t *limit_value(enum limit limit, uint64_t value)
+json_t *limit_json(enum limit limit, uint64_t value)
 {
 	if (limit == LIMIT_CPUS)
 		return json_real((double)value / CPU_PERIOD_US);
@@ -36,11 +70,11 @@ json_t *report_json(const struct outcome *outcome)
 			json_object_set_new(
 				limits, limit_name(limit),
 				json_pack("{so ss sb}", "value",
-					  limit_value(limit, outcome->limits.of[limit]),
+					  limit_json(limit, outcome->limits.of[limit]),
 					  "enforced_by", enforcer_name(outcome->enforced_by[limit]),
 					  "reached", outcome->usage.reached & 1u << limit));
 	return json_pack("{si ss so so so sI so}", "exit_status", outcome->status, "ended_by",
-			 ending_name(outcome), "signal",
+			 outcome_ending(outcome), "signal",
 			 outcome->signal ? json_integer(outcome->signal) : json_null(),
 			 "wall_seconds", seconds(outcome->wall_ns), "cpu_seconds",
 			 seconds(outcome->usage.cpu_ns), "peak_memory_bytes",
@@ -89,6 +123,8 @@ void report_remarks(const struct outcome *outcome, const struct command *command
 			strings_take(remarks, limit_remark(outcome, limit));
 	if (outcome->ending == ENDED_BY_STOP)
 		strings_add(remarks, "the jail was stopped");
+	else if (outcome->closed_session)
+		strings_add(remarks, "the session's shell has ended, so the session is closed");
 	else if (outcome->signal == SIGSYS)
 		strings_add(remarks,
 			    "the command died of SIGSYS. A jail allows no 32-bit system calls");

@@ -1,11 +1,15 @@
 #include "jail/spawn.h"
 
 #include <limits.h>
+#include <signal.h>
 #include <string.h>
+#include <sys/wait.h>
 
 #include "base/fd.h"
 #include "base/process.h"
+#include "cgroups/tag.h"
 #include "jail/filter.h"
+#include "jail/transfer.h"
 
 /* From the jail's own devpts, so that the terminal has a name there. */
 static int make_terminal(const struct stdio_plan *plan, int *inner, int *outer)
@@ -13,7 +17,7 @@ static int make_terminal(const struct stdio_plan *plan, int *inner, int *outer)
 	*outer = open("/dev/pts/ptmx", O_RDWR | O_NOCTTY | O_CLOEXEC);
 	if (*outer < 0 || unlockpt(*outer) < 0 ||
 	    (*inner = ioctl(*outer, TIOCGPTPEER, O_RDWR | O_NOCTTY | O_CLOEXEC)) < 0 ||
-	    tcsetattr(*inner, TCSANOW, &plan->modes) < 0)
+	    (plan->has_modes && tcsetattr(*inner, TCSANOW, &plan->modes) < 0))
 		return -1;
 	return ioctl(*inner, TIOCSWINSZ, &plan->size);
 }
@@ -50,6 +54,67 @@ static int take_streams(const struct stdio_plan *plan, const struct streams *inn
 	return close_range(STDERR_FILENO + 1, UINT_MAX, CLOSE_RANGE_CLOEXEC);
 }
 
+static void __attribute__((noreturn)) exit_like(int status)
+{
+	if (WIFSIGNALED(status)) {
+		sigset_t fatal;
+
+		sigemptyset(&fatal);
+		sigaddset(&fatal, WTERMSIG(status));
+		raise(WTERMSIG(status));
+		sigprocmask(SIG_UNBLOCK, &fatal, NULL);
+	}
+	_exit(WEXITSTATUS(status));
+}
+
+/* When a session's leader exits, its terminal's foreground group is hung up on, and with it a
+ * server that a script has put in the background. So the command is not the leader: it returns from
+ * here as a child, while the parent passes on signals, and takes the foreground back before it
+ * exits. */
+static int leave_a_leader(int terminal)
+{
+	sigset_t all;
+	int status;
+	pid_t child;
+
+	sigfillset(&all);
+	if (sigprocmask(SIG_BLOCK, &all, NULL) < 0 || (child = fork()) < 0)
+		return -1;
+	if (child == 0)
+		return setpgid(0, 0) < 0 ? -1 : tcsetpgrp(terminal, getpid());
+	setpgid(child, child);
+	close_others(&terminal, 1);
+	for (;;) {
+		int number = sigwaitinfo(&all, NULL);
+
+		if (number != SIGCHLD)
+			kill(-child, number);
+		else if (waitpid(child, &status, WNOHANG | WUNTRACED) <= 0)
+			continue;
+		else if (WIFSTOPPED(status))
+			kill(-child, SIGCONT); /* No shell is there to do it. */
+		else
+			break;
+	}
+	tcsetpgrp(terminal, getpid());
+	exit_like(status);
+}
+
+static void __attribute__((noreturn)) run_errand(const struct command *command)
+{
+	char *const *paths = command->argv.at;
+	struct error err;
+	int result;
+
+	close_others(NULL, 0);
+	result = command->errand == ERRAND_SEND
+			 ? transfer_send(paths[0], STDOUT_FILENO, &err)
+			 : transfer_receive(STDIN_FILENO, paths[0], paths[1], &err);
+	if (result < 0)
+		write_all(STDERR_FILENO, err.text, strlen(err.text));
+	_exit(result < 0);
+}
+
 static void exec_shell(void)
 {
 	char *shell = getenv("SHELL");
@@ -66,7 +131,9 @@ static struct misfire become_command(const struct spawn *spawn, const struct str
 	const char *program = command->argv.count ? command->argv.at[0] : "/bin/sh";
 
 	if ((spawn->cgroup_procs >= 0 && write_all(spawn->cgroup_procs, "0", 1) < 0) ||
-	    take_streams(&command->stdio, inner) < 0 || restraints_apply(&spawn->restraints) < 0)
+	    take_streams(&command->stdio, inner) < 0 || restraints_apply(&spawn->restraints) < 0 ||
+	    tag_set(0, spawn->tag) < 0 ||
+	    (spawn->is_shared && inner->terminal >= 0 && leave_a_leader(inner->terminal) < 0))
 		return (struct misfire){ MISFIRE_SETUP, errno };
 	if (chdir(command->workdir) < 0)
 		return (struct misfire){ MISFIRE_WORKDIR, errno };
@@ -75,6 +142,8 @@ static struct misfire become_command(const struct spawn *spawn, const struct str
 	unblock_signals();
 	if (spawn->filter->length && filter_load(spawn->filter, 0) < 0)
 		return (struct misfire){ MISFIRE_SETUP, errno };
+	if (command->errand)
+		run_errand(command);
 	if (command->argv.count)
 		execvp(program, command->argv.at);
 	else

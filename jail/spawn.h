@@ -8,12 +8,16 @@ struct spawn {
 	struct restraints restraints;
 	int cgroup_procs; /* or -1 */
 	const struct buf *filter;
+	uint64_t tag;
+	bool is_shared; /* the jail outlives the command, and so may what it starts */
 };
 
 struct child {
 	uint64_t id;
 	pid_t pid;
 	int misfires; /* a pipe that the exec closes */
+	bool has_call_files;
+	struct exit exit; /* once `pid` is 0 */
 };
 
 /* Does not wait for the exec, which another process in the jail could hold up. Reports by errno. */

@@ -10,7 +10,6 @@
 #include "base/text.h"
 
 #define FORMAT_FILE "format"
-#define JAILS_DIR "jails"
 #define TRASH_DIR "trash"
 #define CURE "Set STOCKADE_HOME to a folder of your own"
 
@@ -40,7 +39,8 @@ static int initialize(const struct store *store, struct error *err)
 {
 	autofree char *text = xformat("%d\n", STORE_FORMAT);
 
-	if ((exists(store->dir, JAILS_DIR) || exists(store->dir, TRASH_DIR)) &&
+	if ((exists(store->dir, STORE_JAILS) || exists(store->dir, STORE_LAYERS) ||
+	     exists(store->dir, TRASH_DIR)) &&
 	    !exists(store->dir, FORMAT_FILE))
 		return fail(err, "%s is not a state folder, and is in use. " CURE, store->path);
 	if (fchmod(store->dir, S_IRWXU) < 0 || replace_file(store->dir, FORMAT_FILE, text) < 0)
@@ -88,7 +88,7 @@ int store_open(const char *path, enum store_access access, struct store *out, st
 		return 0;
 	if (!is_store && initialize(out, err) < 0)
 		return -1;
-	if ((out->jails = open_or_make_dir(out->dir, JAILS_DIR, S_IRWXU)) < 0 ||
+	if ((out->jails = open_or_make_dir(out->dir, STORE_JAILS, S_IRWXU)) < 0 ||
 	    (out->trash = open_or_make_dir(out->dir, TRASH_DIR, S_IRWXU)) < 0)
 		return fail_errno(err, "open the state folder %s", path);
 	return 0;
@@ -102,24 +102,50 @@ void store_close(struct store *store)
 	close_fd(&store->trash);
 }
 
-static int list_names(int parent, strings *names)
+int store_open_item(const struct store *store, const char *shelf, const char *name)
 {
-	scoped(listing_free) struct listing listing = { 0 };
-	autoclose int dir = open_dir(parent, ".");
+	autofree char *path = xformat("%s/%s", shelf, name);
 
-	if (dir < 0 || list_dir(dir, &listing) < 0)
-		return -1;
-	vec_each(entry, &listing.entries)
-		strings_add(names, entry->name);
+	return store->jails < 0 ? fail_with(ENOENT) : open_dir(store->dir, path);
+}
+
+bool store_has(const struct store *store, const char *shelf, const char *name)
+{
+	autoclose int item = store_open_item(store, shelf, name);
+
+	return item >= 0 || errno != ENOENT;
+}
+
+int store_list(const struct store *store, const char *shelf, strings *names, struct error *err)
+{
+	autoclose int dir = store_open_item(store, shelf, ".");
+
+	if (dir < 0 ? errno != ENOENT : list_names(dir, names) < 0)
+		return fail_errno(err, "list the %s in %s", shelf, store->path);
 	strings_sort(names);
 	return 0;
 }
 
-int store_list(const struct store *store, strings *names, struct error *err)
+int store_publish(const struct store *store, int dir, const char *from, const char *shelf,
+		  const char *name, struct error *err)
 {
-	if (store->jails >= 0 && list_names(store->jails, names) < 0)
-		return fail_errno(err, "list the jails in %s", store->path);
+	autoclose int to = open_or_make_dir(store->dir, shelf, S_IRWXU);
+
+	if (to < 0 || renameat2(dir, from, to, name, RENAME_NOREPLACE) < 0)
+		return fail_errno(err, "write in the state folder %s", store->path);
 	return 0;
+}
+
+int store_lock(const struct store *store, int operation)
+{
+	autoclose int dir = open_dir(store->dir, ".");
+
+	return dir < 0 || flock(dir, operation) < 0 ? -1 : take_fd(&dir);
+}
+
+int store_hold(const struct store *store)
+{
+	return store_lock(store, LOCK_SH);
 }
 
 int store_draft(const struct store *store, char **name, struct error *err)

@@ -23,8 +23,24 @@ enum store_access {
 int store_open(const char *path, enum store_access access, struct store *out, struct error *err);
 void store_close(struct store *store);
 
+/* The store's shelves. */
+#define STORE_JAILS "jails"
+#define STORE_LAYERS "layers"
+#define STORE_CODEBASES "codebases"
+
 /* Sorted. */
-int store_list(const struct store *store, strings *names, struct error *err);
+int store_list(const struct store *store, const char *shelf, strings *names, struct error *err);
+/* These two report by errno. */
+int store_open_item(const struct store *store, const char *shelf, const char *name);
+bool store_has(const struct store *store, const char *shelf, const char *name);
+/* Renames `from` in `dir` onto a shelf. If the name is taken, err->code is EEXIST. */
+int store_publish(const struct store *store, int dir, const char *from, const char *shelf,
+		  const char *name, struct error *err);
+
+/* Returns a descriptor that holds the store's flock. Layers and codebases are collected under the
+ * exclusive one, so whoever makes or names one holds the shared one until a record has it. */
+int store_lock(const struct store *store, int operation);
+int store_hold(const struct store *store);
 
 /* Makes a directory in the trash, to be filled and then renamed into place. Returns it, locked. */
 int store_draft(const struct store *store, char **name, struct error *err);

@@ -89,9 +89,9 @@ static bool serve_one(struct broker *broker, struct seccomp_notif *request)
 	}
 	pthread_mutex_lock(&broker->lock);
 	answer = decide(&call);
-	pthread_mutex_unlock(&broker->lock);
 	if (answer != ANSWERED)
 		send_answer(broker->setup->listener, request->id, answer);
+	pthread_mutex_unlock(&broker->lock);
 	return !call.has_successor;
 }
 
@@ -153,6 +153,7 @@ void call_resume(struct call *call)
 void broker_serve(const struct broker_setup *setup)
 {
 	struct broker broker = { .setup = setup, .lock = PTHREAD_MUTEX_INITIALIZER };
+	sigset_t retirement;
 
 	for (const struct shape *shape = shapes; shape->name; shape++) {
 		int number = seccomp_syscall_resolve_name(shape->name);
@@ -161,8 +162,10 @@ void broker_serve(const struct broker_setup *setup)
 			broker.shape_of[number] = shape;
 	}
 	ioctl(setup->listener, SET_LISTENER_FLAGS, SYNC_WAKE_UP);
-	receive(&broker);
-	/* The others use this stack frame, and /proc/self is this thread's. */
-	for (;;)
-		pause();
+	sigemptyset(&retirement);
+	sigaddset(&retirement, BROKER_RETIRE_SIGNAL);
+	if (!start_receiver(&broker) || sigwait(&retirement, &(int){ 0 }) != 0)
+		_exit(EXIT_FAILURE);
+	pthread_mutex_lock(&broker.lock);
+	_exit(0);
 }

@@ -11,8 +11,12 @@
 #pragma once
 
 #include <linux/seccomp.h>
+#include <signal.h>
 
 #include "fsview/rules.h"
+
+/* On this signal it exits with 0, between two calls. It is blocked when the broker starts. */
+#define BROKER_RETIRE_SIGNAL SIGHUP
 
 /* One receives while the others copy large files. */
 #define BROKER_THREADS_MAX 64

@@ -1,9 +1,8 @@
 #include "fsview/broker/move.h"
 
-#include <linux/limits.h>
 #include <stdio.h>
-#include <sys/xattr.h>
 
+#include "base/copy.h"
 #include "base/process.h"
 #include "base/text.h"
 #include "fsview/broker/call.h"
@@ -33,16 +32,6 @@ void close_up(struct opened_up *dir)
 		fchmod(dir->fd, dir->st.st_mode);
 	close_fd(&dir->fd);
 	errno = saved;
-}
-
-static void copy_xattrs(int from, int to)
-{
-	autofree char *names = xcalloc(XATTR_LIST_MAX, 1), *value = xcalloc(XATTR_SIZE_MAX, 1);
-	ssize_t length = flistxattr(from, names, XATTR_LIST_MAX), size;
-
-	for (const char *name = names; name < names + length; name += strlen(name) + 1)
-		if ((size = fgetxattr(from, name, value, XATTR_SIZE_MAX)) >= 0)
-			fsetxattr(to, name, value, (size_t)size, 0);
 }
 
 static int move_directory(struct spot from, struct spot to, unsigned depth);

@@ -86,7 +86,7 @@ Test(ini, files_load_as_people_save_them)
 		{ "[paths]\nnone\u00a0=\u00a0a\u00a0\n", "none=a|" },
 		{ "[paths]\nnone = a ; why\nnone = b\t# why\nnone = c#d\n", "none=a|none=b|none=c#d|" },
 		{ "[paths]\nnone = \"a ; b\" ; why\nnone = 'c # \"d'\n", "none=a ; b|none=c # \"d|" },
-		{ "[paths]\nnone = My Documents\nnone = it's\n", "none=My Documents|none=it's|" },
+		{ "[paths]\nnone = 'My Documents'\nnone = it's\n", "none=My Documents|none=it's|" },
 		{ "[paths]\nnone = \"\\[a]\\t\"\n", "none=\\[a]\t|" },
 		{ "[env]\nset = A=x;y=z:w\nset = B=\" b \"\nset = C=\n", "set=A=x;y=z:w|set=B= b |set=C=|" },
 		{ "[mounts]\nro = a/../b:/c\n", "ro=/base/b:/c|" },

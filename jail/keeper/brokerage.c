@@ -1,5 +1,6 @@
-#include "jail/brokerage.h"
+#include "jail/keeper/brokerage.h"
 
+#include <poll.h>
 #include <sched.h>
 #include <signal.h>
 #include <sys/ioctl.h>
@@ -47,9 +48,9 @@ int brokerage_check(struct brokerage *brokerage, strings *notices, struct error 
 	return 0;
 }
 
-struct pollfd brokerage_wants(const struct brokerage *brokerage)
+const int *brokerage_source(const struct brokerage *brokerage)
 {
-	return (struct pollfd){ brokerage->pid ? brokerage->pidfd : brokerage->listener, POLLIN };
+	return brokerage->pid ? &brokerage->pidfd : &brokerage->listener;
 }
 
 /* It joins the jail's user and mount namespaces, but not its processes: no command can see it. Of
@@ -72,7 +73,6 @@ static int confine_broker(const struct brokerage *brokerage, struct broker_setup
 	    powers_drop(view->identity.owner, POWER(CAP_SYS_PTRACE)) < 0 ||
 	    prctl(PR_SET_PDEATHSIG, SIGKILL) < 0 || getppid() != keeper)
 		return -1;
-	reset_signals();
 	signal(SIGXFSZ, SIG_IGN);
 	prctl(PR_SET_NAME, "stockade-broker");
 	return filter_load_for_broker();
@@ -122,7 +122,7 @@ static void bury_broker(struct brokerage *brokerage)
 	waitpid(brokerage->pid, &status, 0);
 	close_fd(&brokerage->pidfd);
 	brokerage->pid = 0;
-	brokerage->is_ruled_out = WIFEXITED(status);
+	brokerage->is_ruled_out = WIFEXITED(status) && WEXITSTATUS(status);
 	array_each(request, brokerage->in_hand->by_thread)
 		if (request->id)
 			broker_pass(brokerage->listener, request->id);
@@ -132,12 +132,20 @@ static void bury_broker(struct brokerage *brokerage)
 void brokerage_act(struct brokerage *brokerage)
 {
 	struct seccomp_notif request = { 0 };
+	struct pollfd asked = { brokerage->listener, POLLIN };
 
 	if (brokerage->pid)
 		bury_broker(brokerage);
-	else if ((brokerage->is_ruled_out || !start_broker(brokerage)) &&
+	else if (poll(&asked, 1, 0) > 0 && asked.revents & POLLIN &&
+		 (brokerage->is_ruled_out || !start_broker(brokerage)) &&
 		 ioctl(brokerage->listener, SECCOMP_IOCTL_NOTIF_RECV, &request) == 0)
 		broker_pass(brokerage->listener, request.id);
+}
+
+void brokerage_retire(const struct brokerage *brokerage)
+{
+	if (brokerage->pid)
+		pidfd_signal(brokerage->pidfd, BROKER_RETIRE_SIGNAL);
 }
 
 void brokerage_stop(struct brokerage *brokerage)

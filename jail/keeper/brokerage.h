@@ -2,8 +2,6 @@
  * dies. A jail that makes no such call never has one. */
 #pragma once
 
-#include <poll.h>
-
 #include "fsview/root.h"
 
 struct brokerage {
@@ -23,7 +21,10 @@ const char *broker_obstacle(bool has_listener);
 /* Fails if the rules need a broker that cannot be had. */
 int brokerage_check(struct brokerage *brokerage, strings *notices, struct error *err);
 
-struct pollfd brokerage_wants(const struct brokerage *brokerage);
+/* The descriptor to wait on, before brokerage_act. */
+const int *brokerage_source(const struct brokerage *brokerage);
+/* Has the broker leave once it has nothing in hand, so that the next one has new rules. */
+void brokerage_retire(const struct brokerage *brokerage);
 void brokerage_act(struct brokerage *brokerage);
 /* When it returns, no broker is changing any file. */
 void brokerage_stop(struct brokerage *brokerage);

@@ -1,0 +1,30 @@
+/* Copies trees, sharing blocks where the file system can. No link inside a tree is followed. */
+#pragma once
+
+#include "base/dir.h"
+#include "base/error.h"
+
+enum copy_choice {
+	COPY_WHOLE,
+	COPY_HOLLOW, /* a file of the same size and times, with no content and mode 000 */
+	COPY_NOTHING,
+};
+
+struct copy_options {
+	const struct owner *owner; /* NULL for the same, if we may give that */
+	bool is_layer;		   /* keep whiteouts, opaque marks and setuid bits too */
+	/* Optional. Called for each entry, with its path from the top. */
+	enum copy_choice (*choose)(void *context, const char *path, const struct stat *st);
+	void *context;
+};
+
+/* Modes, times, holes and hard links are kept. An entry that vanishes meanwhile is passed over, and
+ * one that is in the way is replaced. `from` is a real path, or a name in `from_dir`. */
+int copy_tree(int from_dir, const char *from, int to_dir, const char *to,
+	      const struct copy_options *options, struct error *err);
+
+/* These report by errno. */
+int copy_data(int from, int to);
+/* The mode and times, and for root the owner. */
+int copy_attributes(const struct stat *st, int to);
+void copy_xattrs(int from, int to);

@@ -1,0 +1,29 @@
+/* What a jail's processes use, as its /proc tells. */
+#pragma once
+
+#include <stdint.h>
+
+#include "base/mem.h"
+
+struct share {
+	uint64_t tag;
+	uint64_t tasks;
+	uint64_t memory; /* anonymous, shared and swapped */
+	uint64_t written;
+};
+
+struct census {
+	struct share total; /* of all but init, and with what /dev/shm holds */
+	VEC(struct share) by_tag;
+};
+
+/* `root` is the jail's. Memory above `exact_above` is counted again, slowly, with each shared page
+ * split among its users. */
+void census_take(int root, uint64_t exact_above, struct census *out);
+void census_free(struct census *census);
+
+bool jail_has_processes(int root);
+/* Of all its processes, the dead included. */
+uint64_t processor_time_ns(int root);
+/* The disk space of files that its processes hold open and that have no name left. */
+uint64_t deleted_file_usage(int root);

@@ -1,0 +1,265 @@
+#include "fsview/territory.h"
+
+#include "base/copy.h"
+#include "base/fd.h"
+#include "base/path.h"
+#include "base/process.h"
+#include "base/text.h"
+
+static const struct note *note_of(const struct territory *territory, const char *path)
+{
+	return notes_find(territory->notes, territory->part, path);
+}
+
+/* What was applied and has stayed in the layers is the host's to change again. */
+static void drop_applied(struct territory *territory)
+{
+	changes *list = &territory->list;
+	size_t kept = 0;
+
+	for (size_t i = 0; i < list->count; i++) {
+		struct change *change = &list->at[i];
+		bool is_replaced = i + 1 < list->count && streq(change->path, change[1].path);
+
+		if (note_covers(note_of(territory, change->path),
+				is_replaced ? &change[1].new : &change->new))
+			free(change->path);
+		else
+			list->at[kept++] = *change;
+	}
+	list->count = kept;
+}
+
+int territory_compare(struct territory *territory, struct error *err)
+{
+	if (changes_find(&(struct comparison){ &territory->old, &territory->new, territory->host,
+					       territory->rules },
+			 &territory->list, err) < 0)
+		return -1;
+	if (!territory->old.count)
+		drop_applied(territory);
+	return 0;
+}
+
+void territory_close(struct territory *territory)
+{
+	str_replace(&territory->host_path, NULL);
+	close_fd(&territory->host);
+	stack_close(&territory->old);
+	stack_close(&territory->new);
+	changes_free(&territory->list);
+}
+
+char *territory_shown_path(const struct territory *territory, const char *path)
+{
+	return path_join(territory->prefix, path);
+}
+
+static bool has_name(const char *path, const char *name)
+{
+	size_t length = strlen(name);
+
+	for (const char *at = path; at; at = strchr(at, '/')) {
+		at += *at == '/';
+		if (strncasecmp(at, name, length) == 0 && (!at[length] || at[length] == '/'))
+			return true;
+	}
+	return false;
+}
+
+/* git treats any folder with these as a repository, whatever it is called. */
+static bool is_in_bare_repository(const struct territory *territory, const char *path,
+				  const char *name)
+{
+	const char *at = strstr(path, name);
+	autofree char *head = at ? xformat("%.*sHEAD", (int)(at - path), path) : NULL;
+	struct stacked found;
+
+	if (!head || !has_name(path, name) || stack_look_path(&territory->new, head, &found) < 0)
+		return false;
+	return found.st.st_mode || (!found.is_removed && faccessat(territory->host, head, F_OK,
+								   AT_SYMLINK_NOFOLLOW) == 0);
+}
+
+/* All that can make the owner's next git command run a program, or read another folder. */
+static const char *git_danger(const struct territory *territory, const struct change *change)
+{
+	static const char *const settings[] = { "config",	   "config.worktree",
+						"commondir",	   "gitdir",
+						"alternates",	   "attributes",
+						"git-rebase-todo", "todo" };
+	autofree char *path = territory_shown_path(territory, change->path);
+	const char *inside = path + git_folder_length(path);
+
+	if (change_is_directory(change))
+		return NULL;
+	if (inside == path)
+		return is_in_bare_repository(territory, path, "config") ||
+				       is_in_bare_repository(territory, path, "hooks")
+			       ? "it configures a bare git repository"
+			       : NULL;
+	if (strcasecmp(path_name(path), ".git") == 0 || S_ISLNK(change->new.mode))
+		return "it points git to another place";
+	/* A branch may have any name. */
+	if ((after_prefix(inside, "/refs/") || after_prefix(inside, "/logs/")) &&
+	    !git_folder_length(inside))
+		return NULL;
+	if (has_name(inside, "hooks"))
+		return "it is a git hook";
+	array_each(name, settings)
+		if (strcasecmp(path_name(path), *name) == 0)
+			return "it is git configuration";
+	return NULL;
+}
+
+char *territory_objection(const struct territory *territory, const struct change *change,
+			  bool is_named)
+{
+	struct verdict verdict = rules_judge(territory->rules, change->path);
+	const char *danger = is_named ? NULL : git_danger(territory, change);
+	autofree char *reason = NULL;
+
+	if (verdict.level == LEVEL_WRITE && !verdict.secret)
+		return danger ? xformat("%s. Name the path to apply it", danger) : NULL;
+	reason = verdict_reason(verdict);
+	return xformat("%s: %s",
+		       verdict.secret ? "it is never applied" : "the rules do not allow it",
+		       reason);
+}
+
+static uint64_t nanoseconds(struct timespec time)
+{
+	return (uint64_t)time.tv_sec * NS_PER_SECOND + (uint64_t)time.tv_nsec;
+}
+
+bool territory_has_conflict(const struct territory *territory, const struct change *change)
+{
+	const struct note *note = note_of(territory, change->path);
+	uint64_t since = note && note->applied_ns ? note->applied_ns : territory->baseline_ns;
+	uint64_t changed = nanoseconds(change->old.ctime);
+
+	/* The host has deleted what the jail has edited. */
+	if (!change->old.mode)
+		return note_says_existed(note) && !S_ISDIR(change->new.mode);
+	/* A folder's times move together with each name made in it, and those have their own turn.
+	 */
+	if (S_ISDIR(change->old.mode))
+		return change->new.mode &&changed > since &&changed !=
+		       nanoseconds(change->old.mtime);
+	return changed > since;
+}
+
+/* Makes the folders above `path` in the new layer, each like the one that the jail has. */
+static int open_parent(const struct territory *territory, const char *path, int to)
+{
+	autofree char *parent = path_parent(path);
+	int dir = open_beneath(to, parent, O_RDONLY | O_DIRECTORY);
+	autoclose int above = -1;
+	struct stacked found;
+
+	if (dir >= 0 || errno != ENOENT)
+		return dir;
+	if ((above = open_parent(territory, parent, to)) < 0 ||
+	    stack_look_path(&territory->new, parent, &found) < 0)
+		return -1;
+	if (!S_ISDIR(found.st.st_mode))
+		return fail_with(ENOTDIR);
+	if (mkdirat(above, path_name(parent), S_IRWXU) < 0 ||
+	    (dir = open_dir(above, path_name(parent))) < 0)
+		return -1;
+	copy_attributes(&found.st, dir);
+	return dir;
+}
+
+static int write_change(const struct territory *territory, const struct change *change, int to)
+{
+	autofree char *child = path_join(change->path, "."),
+		      *parent_path = path_parent(change->path);
+	autoclose int parent =
+		open_parent(territory, S_ISDIR(change->new.mode) ? child : change->path, to);
+	autoclose int source = -1;
+	struct stacked found;
+
+	/* What lay in a folder that is gone needs no whiteout of its own. */
+	if (parent < 0)
+		return errno == ENOTDIR || errno == ELOOP ? 0 : -1;
+	if (S_ISDIR(change->new.mode))
+		return 0;
+	if (!change->new.mode) {
+		if (stack_look_path(&territory->new, change->path, &found) < 0)
+			return -1;
+		return found.st.st_mode ? 0 : make_whiteout(parent, path_name(change->path));
+	}
+	source = open_beneath(version_root(&territory->new, -1, &change->new), parent_path, O_PATH);
+	return source < 0 ? -1
+			  : linkat(source, path_name(change->path), parent, path_name(change->path),
+				   0);
+}
+
+int territory_write_layer(const struct territory *territory, const changes *kept, int to)
+{
+	struct stat root;
+
+	vec_each(change, kept)
+		if (write_change(territory, change, to) < 0)
+			return -1;
+	return fstat(territory->new.dirs[0].fd, &root) < 0 ? -1 : copy_attributes(&root, to);
+}
+
+struct witness {
+	const struct territory *territory;
+	struct buf path;
+	struct buf *text;
+};
+
+static int witness_directory(struct witness *witness, const struct stack *stack, int host,
+			     unsigned depth);
+
+static int witness_entry(struct witness *witness, const struct stack *stack, int host,
+			 const char *name, unsigned depth)
+{
+	const struct territory *territory = witness->territory;
+	scoped(stack_close) struct stack child = { 0 };
+	autoclose int dir = -1;
+	struct stacked ours;
+	struct stat theirs;
+
+	if (fstatat(host, name, &theirs, AT_SYMLINK_NOFOLLOW) < 0 ||
+	    stack_look(stack, name, &ours) < 0 || !ours.st.st_mode)
+		return 0;
+	if (!S_ISDIR(theirs.st_mode) && !note_of(territory, witness->path.data))
+		note_existed(witness->text, territory->part, witness->path.data);
+	if (!S_ISDIR(ours.st.st_mode) || depth == TREE_DEPTH_MAX ||
+	    (dir = open_dir(host, name)) < 0)
+		return 0;
+	return stack_enter(stack, name, &child) < 0
+		       ? -1
+		       : witness_directory(witness, &child, dir, depth + 1);
+}
+
+static int witness_directory(struct witness *witness, const struct stack *stack, int host,
+			     unsigned depth)
+{
+	scoped(strings_free) strings names = { 0 };
+
+	if (stack_add_names(stack, &names) < 0)
+		return -1;
+	strings_sort_unique(&names);
+	vec_each(name, &names) {
+		size_t length = path_push(&witness->path, *name);
+
+		if (witness_entry(witness, stack, host, *name, depth) < 0)
+			return -1;
+		buf_resize(&witness->path, length);
+	}
+	return 0;
+}
+
+int territory_witness(const struct territory *territory, struct buf *text)
+{
+	struct witness witness = { territory, .text = text };
+	int result = witness_directory(&witness, &territory->new, territory->host, 0);
+
+	buf_free(&witness.path);
+	return result;
+}

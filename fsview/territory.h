@@ -1,0 +1,34 @@
+/* A folder of the host's that `apply` can write to, with a jail's changes to it: the codebase, and
+ * for a linked worktree the main repository's git folder. */
+#pragma once
+
+#include "fsview/notes.h"
+
+struct territory {
+	const char *part;
+	const char *prefix; /* before its paths, as the user sees and names them */
+	char *host_path;
+	int host;
+	const struct rules *rules;
+	const notes *notes;
+	uint64_t baseline_ns;
+	struct stack old, new;
+	changes list;
+};
+
+/* Fills `list` from the two stacks, which are open, and the host. */
+int territory_compare(struct territory *territory, struct error *err);
+void territory_close(struct territory *territory);
+
+char *territory_shown_path(const struct territory *territory, const char *path);
+/* Why `apply` holds this change back; NULL if it does not. `is_named` lifts the guards on git. */
+char *territory_objection(const struct territory *territory, const struct change *change,
+			  bool is_named);
+/* Whether the host has changed this path since the jail's baseline. */
+bool territory_has_conflict(const struct territory *territory, const struct change *change);
+
+/* Makes in the empty directory `to` a layer that has these of its changes alone. By errno. */
+int territory_write_layer(const struct territory *territory, const changes *kept, int to);
+/* Notes each file that both the layers and the host have, so that its loss on the host will show.
+ */
+int territory_witness(const struct territory *territory, struct buf *text);

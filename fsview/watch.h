@@ -1,0 +1,19 @@
+/* Notices what the host changes in a live codebase, by inotify. */
+#pragma once
+
+#include "fsview/view.h"
+
+struct watch {
+	int fd; /* -1 until it starts, and if inotify's limits are used up */
+	bool has_started;
+	VEC(char *) paths; /* by watch descriptor */
+	bool is_stale;	   /* the overlay may have cached what is no longer so */
+	bool needs_scan;   /* the mask may be out of date */
+	strings deleted;   /* files that the host has removed or renamed away */
+};
+
+/* Sets both flags, as it knows nothing of the time before. */
+void watch_start(struct watch *watch, const struct view *view);
+/* Takes in what has happened. A watch that could not start sets both flags each time. */
+void watch_read(struct watch *watch, const struct view *view);
+void watch_close(struct watch *watch);

@@ -1,0 +1,132 @@
+#include "jail/collect.h"
+
+#include <sys/file.h>
+
+#include "base/fd.h"
+#include "base/text.h"
+#include "jail/codebase.h"
+#include "jail/life.h"
+#include "jail/snapshot.h"
+
+static void add_chain(const struct chain *chain, strings *needed)
+{
+	for (size_t i = 0; i < chain->count; i++)
+		strings_add(needed, chain->links[i].id);
+}
+
+static int add_needs(struct jail *jail, strings *needed, struct error *err)
+{
+	scoped(strings_free) strings labels = { 0 };
+	struct snapshot snapshot;
+
+	if (record_read(jail->dir, jail->store, &jail->record, NULL, err) < 0 ||
+	    snapshot_list(jail, &labels, err) < 0)
+		return -1;
+	add_chain(&jail->record.chain, needed);
+	vec_each(label, &labels) {
+		if (snapshot_read(jail, *label, &snapshot, err) < 0)
+			return -1;
+		add_chain(&snapshot.chain, needed);
+	}
+	if (jail->record.stored)
+		strings_add(needed, jail->record.stored);
+	return 0;
+}
+
+/* If one jail cannot be read, nothing is known to be unneeded. */
+static int list_needs(const struct store *store, strings *needed, struct error *err)
+{
+	scoped(strings_free) strings names = { 0 };
+
+	if (store_list(store, STORE_JAILS, &names, err) < 0)
+		return -1;
+	vec_each(name, &names) {
+		scoped(jail_close) struct jail jail = NO_JAIL;
+
+		if (jail_find(store, *name, &jail, err) == 0 && add_needs(&jail, needed, err) < 0 &&
+		    jail_exists(&jail))
+			return -1;
+	}
+	strings_sort_unique(needed);
+	return 0;
+}
+
+static void discard(const struct store *store, const char *shelf, const char *id)
+{
+	autofree char *path = xformat("%s/%s", shelf, id);
+
+	free(store_discard(store, store->dir, path));
+}
+
+static void discard_unneeded(const struct store *store)
+{
+	scoped(strings_free) strings layers = { 0 }, codebases = { 0 }, needed = { 0 };
+	autoclose int lock = store_lock(store, LOCK_EX);
+	struct error err;
+
+	if (lock < 0 || store_list(store, STORE_LAYERS, &layers, &err) < 0 ||
+	    store_list(store, STORE_CODEBASES, &codebases, &err) < 0 ||
+	    (!layers.count && !codebases.count) || list_needs(store, &needed, &err) < 0)
+		return;
+	vec_each(id, &layers)
+		if (!strings_have_sorted(&needed, *id))
+			discard(store, STORE_LAYERS, *id);
+	vec_each(id, &codebases) {
+		scoped(codebase_info_free) struct codebase_info info = { 0 };
+
+		if (!strings_have_sorted(&needed, *id) &&
+		    codebase_describe(store, *id, &info, &err) == 0 && info.is_private)
+			discard(store, STORE_CODEBASES, *id);
+	}
+}
+
+void store_collect(const struct store *store)
+{
+	if (store->trash < 0)
+		return;
+	discard_unneeded(store);
+	store_sweep(store);
+}
+
+int codebase_remove(const struct store *store, const char *id, struct error *err)
+{
+	scoped(codebase_info_free) struct codebase_info info = { 0 };
+	scoped(strings_free) strings needed = { 0 };
+	autoclose int lock = store_lock(store, LOCK_EX);
+
+	if (codebase_describe(store, id, &info, err) < 0 || list_needs(store, &needed, err) < 0)
+		return -1;
+	if (strings_have_sorted(&needed, id))
+		return fail(err,
+			    "jails are working on the codebase %s. Find them with `stockade ls`, "
+			    "and remove them first",
+			    id);
+	discard(store, STORE_CODEBASES, id);
+	return 0;
+}
+
+int store_prune(const struct store *store, strings *removed, struct error *err)
+{
+	scoped(strings_free) strings names = { 0 };
+
+	if (store_list(store, STORE_JAILS, &names, err) < 0)
+		return -1;
+	vec_each(name, &names) {
+		scoped(jail_close) struct jail jail = NO_JAIL;
+		bool is_left_over;
+
+		if (jail_find(store, *name, &jail, err) < 0 || jail_load(&jail, err) < 0)
+			continue;
+		/* Its lock is held from the moment that it is made. */
+		is_left_over = jail.record.retention != KEEP_ALWAYS && !jail_is_running(&jail) &&
+			       flock(jail.dir, LOCK_EX | LOCK_NB) == 0;
+		flock(jail.dir, LOCK_UN);
+		if ((is_left_over || jail_has_expired(&jail)) &&
+		    jail_remove(&jail,
+				jail.record.retention == KEEP_NEVER || jail_has_expired(&jail),
+				err) == 0)
+			strings_add(removed, *name);
+	}
+	store_collect(store);
+	return 0;
+}

@@ -1,0 +1,12 @@
+/* Frees what nothing needs any more. */
+#pragma once
+
+#include "jail/store.h"
+
+/* Removes the layers and frozen copies that no jail or snapshot names, and empties the trash. */
+void store_collect(const struct store *store);
+/* Removes a stored codebase, unless a jail works on it. */
+int codebase_remove(const struct store *store, const char *id, struct error *err);
+/* Removes the jails that have expired, and those that a killed `run` should have removed. Appends
+ * their names. The caller is in a user namespace. */
+int store_prune(const struct store *store, strings *removed, struct error *err);

@@ -1,0 +1,263 @@
+#include "jail/deliver.h"
+
+#include "base/fd.h"
+#include "base/lines.h"
+#include "base/path.h"
+#include "base/process.h"
+#include "base/text.h"
+#include "fsview/apply.h"
+#include "fsview/layer.h"
+#include "jail/codebase.h"
+#include "jail/life.h"
+#include "jail/snapshot.h"
+
+/* The paths of an apply that has begun to write. */
+#define JOURNAL_FILE "journal"
+#define UNSETTLED_FILE "unsettled"
+#define JOURNAL_MAX (1 << 30)
+
+size_t delivery_count(const struct delivery *delivery, enum fate fate)
+{
+	size_t count = 0;
+
+	array_each(steps, delivery->plans)
+		vec_each(step, steps)
+			count += step->fate == fate;
+	return count;
+}
+
+void delivery_close(struct delivery *delivery)
+{
+	array_each(steps, delivery->plans)
+		plan_free(steps);
+	review_close(&delivery->review);
+	strings_free(&delivery->notices);
+}
+
+static plan *plan_of(struct delivery *delivery, const struct territory *territory)
+{
+	return &delivery->plans[territory - delivery->review.territories];
+}
+
+/* True if there is one. */
+static bool read_journal(const struct jail *jail, strings *begun)
+{
+	scoped(strings_free) strings line = { 0 };
+	scoped(buf_free) struct buf text = { 0 };
+	autoclose int fd = openat(jail->dir, JOURNAL_FILE, O_RDONLY | O_CLOEXEC);
+
+	if (fd < 0 || read_all(fd, JOURNAL_MAX, &text) < 0)
+		return false;
+	for (const char *at = buf_text(&text); line_next(&at, &line) > 0;)
+		strings_add(begun, line.at[0]);
+	strings_sort_unique(begun);
+	return true;
+}
+
+/* Adds the plan's paths to `begun`, and stores them all. */
+static int write_journal(const struct jail *jail, struct delivery *delivery, strings *begun,
+			 struct error *err)
+{
+	scoped(buf_free) struct buf text = { 0 };
+
+	review_each(territory, &delivery->review)
+		vec_each(step, plan_of(delivery, territory)) if (step->fate == FATE_APPLIED ||
+								 step->fate == FATE_MOOT)
+			strings_take(begun, territory_shown_path(territory, step->change->path));
+	strings_sort_unique(begun);
+	vec_each(path, begun)
+		line_add(&text, *path, NULL);
+	return replace_file(jail->dir, JOURNAL_FILE, buf_text(&text)) < 0
+		       ? fail_errno(err, "write the journal")
+		       : 0;
+}
+
+static int write_host(const struct jail *jail, struct delivery *delivery, struct error *err)
+{
+	autofree char *staging = xformat(".stockade-apply-%ju", (uintmax_t)jail->record.created_ns);
+	int result = 0;
+
+	review_each(territory, &delivery->review)
+	{
+		remove_tree(territory->host, staging);
+		result = result
+				 ?: apply_stage(territory, plan_of(delivery, territory), staging,
+						err);
+	}
+	review_each(territory, &delivery->review)
+	{
+		result = result
+				 ?: apply_commit(territory, plan_of(delivery, territory), staging,
+						 err);
+		remove_tree(territory->host, staging);
+	}
+	return result;
+}
+
+static bool is_still_to_do(const plan *steps, const char *path)
+{
+	const struct step *step = plan_find(steps, path, false) ?: plan_find(steps, path, true);
+
+	return step && step->fate != FATE_APPLIED && step->fate != FATE_MOOT;
+}
+
+/* The journal also has the paths that an interrupted run finished, which are in no plan now. */
+static void note_territory(const struct territory *territory, const plan *steps,
+			   const strings *begun, struct buf *text)
+{
+	uint64_t now = realtime_ns();
+
+	vec_each(shown, begun) {
+		const char *path = path_under(territory->prefix, *shown);
+		const struct step *step =
+			path ? plan_find(steps, path, false) ?: plan_find(steps, path, true) : NULL;
+		struct stacked found;
+
+		if (step && !is_still_to_do(steps, path))
+			note_applied(text, territory->part, path, &step->change->new, now);
+		else if (path && !step && stack_look_path(&territory->new, path, &found) == 0 &&
+			 (found.st.st_mode || found.is_removed))
+			note_applied(text, territory->part, path,
+				     (struct version[]){ version_of(&found.st, 0) }, now);
+	}
+}
+
+static int note_delivery(const struct jail *jail, struct delivery *delivery, const strings *begun,
+			 struct error *err)
+{
+	scoped(buf_free) struct buf text = { 0 };
+	autoclose int upper = open_or_make_dir(jail->dir, LAYER_UPPER, S_IRWXU);
+
+	review_each(territory, &delivery->review)
+		note_territory(territory, plan_of(delivery, territory), begun, &text);
+	if (upper < 0 || notes_append(upper, &text) < 0 ||
+	    create_file(jail->dir, UNSETTLED_FILE, 0600, "") < 0 ||
+	    unlinkat(jail->dir, JOURNAL_FILE, 0) < 0)
+		return fail_errno(err, "note what was applied");
+	return 0;
+}
+
+static const struct territory *territory_of(const struct review *review, const char *part)
+{
+	review_each(territory, review) if (streq(territory->part, part)) return territory;
+	return NULL;
+}
+
+struct settlement {
+	const struct review *review;
+	bool is_frozen; /* its copy lacks what was applied, so the workspace has to keep that */
+	bool advances;	/* nothing is left that the baseline would matter to */
+};
+
+static int settle_part(const struct settlement *settlement, const char *part, int layer)
+{
+	const struct territory *territory = territory_of(settlement->review, part);
+	autoclose int dir = -1;
+
+	if (!territory || (settlement->is_frozen && streq(part, PART_WORKSPACE)))
+		return layers_merge_part(&settlement->review->layers, part, layer);
+	if (!territory->list.count)
+		return 0;
+	return (dir = open_or_make_dir(layer, part, S_IRWXU)) < 0
+		       ? -1
+		       : territory_write_layer(territory, &territory->list, dir);
+}
+
+static int fill_with_the_rest(int layer, void *context, struct error *err)
+{
+	const struct settlement *settlement = context;
+	scoped(strings_free) strings parts = { 0 };
+	scoped(buf_free) struct buf text = { 0 };
+
+	if (layers_list_parts(&settlement->review->layers, &parts) < 0)
+		return fail_errno(err, "read the jail's layers");
+	vec_each(part, &parts)
+		if (settle_part(settlement, *part, layer) < 0)
+			return fail_errno(err, "take what was applied out of the jail's %s", *part);
+	/* A path that has left the layers keeps the time of its apply, but no version of the
+	 * jail's. */
+	vec_each(note, &settlement->review->notes)
+		if (settlement->is_frozen)
+			note_again(&text, note);
+		else if (!settlement->advances)
+			note_retired(&text, note);
+	return notes_append(layer, &text) < 0 ? fail_errno(err, "keep the jail's notes") : 0;
+}
+
+int jail_settle(struct jail *jail, struct error *err)
+{
+	scoped(review_close) struct review review = { 0 };
+	struct settlement settlement = { &review, jail->record.codebase && jail->record.stored };
+	struct chain chain = { .baseline_ns = jail->record.chain.baseline_ns };
+	autoclose int hold = store_hold(jail->store);
+
+	if (jail_freeze_upper(jail, err) < 0 ||
+	    review_open(jail, &(struct review_order){ 0 }, &review, err) < 0)
+		return -1;
+	/* A frozen jail does not see the host's later edits, so they stay conflicts. */
+	settlement.advances = !settlement.is_frozen && !review_count(&review, false);
+	if (settlement.advances)
+		chain.baseline_ns = realtime_ns();
+	if (chain_add_layer(&chain, jail->store, fill_with_the_rest, &settlement, err) < 0)
+		return -1;
+	jail->record.chain = chain;
+	if (jail_save(jail, err) < 0)
+		return -1;
+	unlinkat(jail->dir, UNSETTLED_FILE, 0);
+	return 0;
+}
+
+bool jail_is_unsettled(const struct jail *jail)
+{
+	return faccessat(jail->dir, UNSETTLED_FILE, F_OK, 0) == 0;
+}
+
+static int check_destination(const struct jail *jail, struct error *err)
+{
+	const struct record *record = &jail->record;
+
+	if (record->stored && streq(record->stored, STORED_EMPTY))
+		return fail(err,
+			    "the jail %s has no codebase to apply to. Copy its work out with: "
+			    "stockade cp %s:. DIR",
+			    jail->name, jail->name);
+	if (record->codebase && access(record->codebase, F_OK) < 0)
+		return fail_errno(err, "open the codebase %s", record->codebase);
+	return 0;
+}
+
+static int finish(struct jail *jail, bool is_busy, struct delivery *delivery, struct error *err)
+{
+	if (!jail->record.codebase)
+		codebase_touch(jail->store, jail->record.stored);
+	if (!is_busy)
+		return jail_is_unsettled(jail) ? jail_settle(jail, err) : 0;
+	if (delivery->was_written)
+		jail_ask_to_release(jail);
+	return 0;
+}
+
+int jail_deliver(struct jail *jail, const struct selection *selection, bool dry_run,
+		 struct delivery *out, struct error *err)
+{
+	scoped(strings_free) strings begun = { 0 };
+	bool was_interrupted;
+	int is_busy = 0;
+
+	if (jail_take_turn(jail, err) < 0 || check_destination(jail, err) < 0 ||
+	    (!dry_run && (is_busy = jail_pause(jail, err)) < 0) ||
+	    review_open(jail, &(struct review_order){ .rescan = true }, &out->review, err) < 0)
+		return -1;
+	was_interrupted = read_journal(jail, &begun);
+	review_each(territory, &out->review)
+		plan_make(territory, selection, &begun, plan_of(out, territory));
+	if (dry_run || delivery_count(out, FATE_CONFLICT))
+		return 0;
+	out->was_written = was_interrupted || delivery_count(out, FATE_APPLIED);
+	if ((out->was_written || delivery_count(out, FATE_MOOT)) &&
+	    (write_journal(jail, out, &begun, err) < 0 ||
+	     (out->was_written && write_host(jail, out, err) < 0) ||
+	     note_delivery(jail, out, &begun, err) < 0))
+		return -1;
+	return finish(jail, is_busy, out, err);
+}

@@ -1,0 +1,24 @@
+/* `apply` for a whole jail: the plan, the journal, the writing, and the jail's new baseline. */
+#pragma once
+
+#include "fsview/plan.h"
+#include "jail/review.h"
+
+struct delivery {
+	struct review review;
+	plan plans[2]; /* one for each territory */
+	bool was_written;
+	strings notices;
+};
+
+/* `out` starts zeroed, and the caller is in a user namespace. With a conflict or `dry_run`, it
+ * succeeds having changed nothing. */
+int jail_deliver(struct jail *jail, const struct selection *selection, bool dry_run,
+		 struct delivery *out, struct error *err);
+size_t delivery_count(const struct delivery *delivery, enum fate fate);
+void delivery_close(struct delivery *delivery);
+
+/* Takes what has been applied out of the layers of a stopped jail, whose directory is ours. */
+int jail_settle(struct jail *jail, struct error *err);
+/* Whether an apply had to leave that for later. */
+bool jail_is_unsettled(const struct jail *jail);

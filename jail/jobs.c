@@ -1,0 +1,210 @@
+#include "jail/jobs.h"
+
+#include <sys/file.h>
+#include <sys/uio.h>
+
+#include "base/dir.h"
+#include "base/fd.h"
+#include "base/lines.h"
+#include "base/path.h"
+#include "base/process.h"
+#include "base/text.h"
+
+#define JOBS_DIR "jobs"
+#define STATE_FILE "state"
+#define PIECE_MAX 65536
+#define FOLLOW_INTERVAL_MS 20
+
+/* A segment is a file, named by its number, of these with their bytes. */
+struct piece {
+	uint32_t stream, size;
+};
+
+static int write_state(const struct job *job)
+{
+	scoped(buf_free) struct buf text = { 0 };
+
+	line_add(&text, job->command, DECIMAL(job->started_ns), DECIMAL(job->status),
+		 job->ended_by ?: "", NULL);
+	return replace_file(job->dir, STATE_FILE, text.data);
+}
+
+/* The lock is looked at first: its holder writes the last state before it lets go. */
+static int read_state(struct job *job, struct error *err)
+{
+	scoped(strings_free) strings line = { 0 };
+	autofree char *text = NULL;
+
+	job->is_running = flock(job->dir, LOCK_SH | LOCK_NB) < 0;
+	if (!(text = read_text(job->dir, STATE_FILE)) ||
+	    line_next(&(const char *){ text }, &line) <= 0 || line.count < 4)
+		return fail(err, "there is no job %s. List them with: stockade job ls NAME",
+			    job->id);
+	str_replace(&job->command, xstrdup(line.at[0]));
+	job->started_ns = strtoull(line.at[1], NULL, 10);
+	job->status = (int)strtol(line.at[2], NULL, 10);
+	str_replace(&job->ended_by,
+		    job->is_running ? NULL : xstrdup(*line.at[3] ? line.at[3] : "lost"));
+	return 0;
+}
+
+int job_open(int jail_dir, const char *id, struct job *out, struct error *err)
+{
+	autofree char *path = path_join(JOBS_DIR, id);
+
+	*out = NO_JOB;
+	out->id = xstrdup(id);
+	out->dir = open_beneath(jail_dir, path, O_RDONLY | O_DIRECTORY);
+	return read_state(out, err);
+}
+
+static int compare_numbers(const void *a, const void *b)
+{
+	return strverscmp(*(char *const *)a, *(char *const *)b);
+}
+
+int job_list(int jail_dir, strings *ids, struct error *err)
+{
+	autoclose int dir = open_dir(jail_dir, JOBS_DIR);
+
+	if (dir < 0 ? errno != ENOENT : list_names(dir, ids) < 0)
+		return fail_errno(err, "list the jobs");
+	vec_sort(ids, compare_numbers);
+	return 0;
+}
+
+static void forget_oldest(int jobs, const strings *ids)
+{
+	size_t left = ids->count;
+
+	vec_each(id, ids) {
+		autoclose int dir = left >= JOBS_KEPT ? open_dir(jobs, *id) : -1;
+
+		if (dir >= 0 && flock(dir, LOCK_SH | LOCK_NB) == 0 && remove_tree(jobs, *id) == 0)
+			left--;
+	}
+}
+
+int job_create(int jail_dir, const char *command, struct job *out, struct error *err)
+{
+	scoped(strings_free) strings ids = { 0 };
+	autoclose int jobs = open_or_make_dir(jail_dir, JOBS_DIR, S_IRWXU);
+
+	if (job_list(jail_dir, &ids, err) < 0)
+		return -1;
+	*out = NO_JOB;
+	out->id =
+		xformat("j%llu", ids.count ? strtoull(ids.at[ids.count - 1] + 1, NULL, 10) + 1 : 1);
+	out->command = xstrdup(command);
+	out->started_ns = realtime_ns();
+	out->status = -1;
+	forget_oldest(jobs, &ids);
+	if (mkdirat(jobs, out->id, S_IRWXU) < 0 || (out->dir = open_dir(jobs, out->id)) < 0 ||
+	    flock(out->dir, LOCK_EX) < 0 || write_state(out) < 0)
+		return fail_errno(err, "record the job");
+	return 0;
+}
+
+/* Output that cannot be stored is dropped, and the job goes on. */
+void job_append(struct job *job, int stream, const char *bytes, size_t size)
+{
+	struct piece piece = { (uint32_t)stream, (uint32_t)size };
+	struct iovec parts[] = { { &piece, sizeof piece }, { (void *)bytes, size } };
+
+	if (job->segment < 0 || job->segment_size + sizeof piece + size > JOB_SEGMENT_SIZE) {
+		close_fd(&job->segment);
+		unlinkat(job->dir, DECIMAL(job->segment_number - 1), 0);
+		job->segment = openat(job->dir, DECIMAL(++job->segment_number),
+				      O_WRONLY | O_CREAT | O_CLOEXEC, 0600);
+		job->segment_size = 0;
+	}
+	if (pwritev(job->segment, parts, 2, (off_t)job->segment_size) ==
+	    (ssize_t)(sizeof piece + size))
+		job->segment_size += sizeof piece + size;
+	else if (ftruncate(job->segment, (off_t)job->segment_size) < 0)
+		job->segment_size = JOB_SEGMENT_SIZE;
+}
+
+void job_finish(struct job *job, int status, const char *ended_by)
+{
+	job->status = status;
+	job->ended_by = xstrdup(ended_by);
+	write_state(job);
+	flock(job->dir, LOCK_UN);
+}
+
+int job_wait(struct job *job, struct error *err)
+{
+	return flock(job->dir, LOCK_SH) < 0 ? fail_errno(err, "wait for the job")
+					    : read_state(job, err);
+}
+
+/* The number of the first segment after `number` that is still there, or 0. */
+static uint64_t next_segment(const struct job *job, uint64_t number)
+{
+	scoped(strings_free) strings names = { 0 };
+	uint64_t next = 0;
+
+	list_names(job->dir, &names);
+	vec_each(name, &names) {
+		uint64_t found = strtoull(*name, NULL, 10);
+
+		next = found > number && (!next || found < next) ? found : next;
+	}
+	return next;
+}
+
+static int read_pieces(int segment, off_t *offset, int (*receive)(int, const char *, size_t))
+{
+	char bytes[PIECE_MAX];
+	struct piece piece;
+
+	while (pread(segment, &piece, sizeof piece, *offset) == sizeof piece &&
+	       piece.size <= sizeof bytes &&
+	       pread(segment, bytes, piece.size, *offset + (off_t)sizeof piece) == piece.size) {
+		if (receive(piece.stream == STDERR_FILENO ? STDERR_FILENO : STDOUT_FILENO, bytes,
+			    piece.size) < 0)
+			return -1;
+		*offset += (off_t)(sizeof piece + piece.size);
+	}
+	return 0;
+}
+
+int job_read(struct job *job, bool follow,
+	     int (*receive)(int stream, const char *bytes, size_t size), struct error *err)
+{
+	autoclose int segment = -1;
+	uint64_t number = 0;
+	off_t offset = 0;
+
+	/* A segment is complete if there was a later one, or no writer, before it was read. Without
+	 * `follow` it stops after the two that a log has, however fast the job writes more. */
+	for (unsigned opened = 0;;) {
+		bool has_writer = flock(job->dir, LOCK_SH | LOCK_NB) < 0;
+		uint64_t next = follow || opened < 2 ? next_segment(job, number) : 0;
+
+		if (read_pieces(segment, &offset, receive) < 0 ||
+		    (next > number + 1 && receive(-1, NULL, 0) < 0))
+			return fail_errno(err, "write the job's output");
+		if (next) {
+			close_fd(&segment);
+			opened += (segment = openat(job->dir, DECIMAL(number = next),
+						    O_RDONLY | O_CLOEXEC)) >= 0;
+			offset = 0;
+		} else if (follow && has_writer) {
+			sleep_ms(FOLLOW_INTERVAL_MS);
+		} else {
+			return 0;
+		}
+	}
+}
+
+void job_close(struct job *job)
+{
+	free(job->id);
+	free(job->command);
+	free(job->ended_by);
+	close_fd(&job->dir);
+	close_fd(&job->segment);
+	*job = NO_JOB;
+}

@@ -1,0 +1,41 @@
+/* What is stored of a background job: its state, and the newest of its output. The keeper writes
+ * both, and holds the flock of the job's directory until it ends. */
+#pragma once
+
+#include "jail/protocol.h"
+
+/* The output is kept in segments, of which the last two stay. */
+#define JOB_SEGMENT_SIZE (4 << 20)
+/* Beyond this many, the oldest that have ended are forgotten. */
+#define JOBS_KEPT 256
+
+struct job {
+	char *id; /* within its jail */
+	int dir;
+	char *command;
+	uint64_t started_ns;
+	bool is_running;
+	int status;	/* once it has ended. -1 if its keeper was killed */
+	char *ended_by; /* as in a report */
+	/* For its writer */
+	int segment;
+	uint64_t segment_number, segment_size;
+};
+
+#define NO_JOB ((struct job){ .dir = -1, .segment = -1 })
+
+/* These three are the keeper's. */
+int job_create(int jail_dir, const char *command, struct job *out, struct error *err);
+void job_append(struct job *job, int stream, const char *bytes, size_t size);
+void job_finish(struct job *job, int status, const char *ended_by);
+
+int job_open(int jail_dir, const char *id, struct job *out, struct error *err);
+/* Oldest first. */
+int job_list(int jail_dir, strings *ids, struct error *err);
+/* Returns once it has ended, with its state read again. */
+int job_wait(struct job *job, struct error *err);
+/* Hands over each piece of output, with STDOUT_FILENO or STDERR_FILENO; or with -1 and no bytes
+ * where some has been dropped. It stops if `receive` fails. */
+int job_read(struct job *job, bool follow,
+	     int (*receive)(int stream, const char *bytes, size_t size), struct error *err);
+void job_close(struct job *job);

@@ -1,0 +1,193 @@
+#include "jail/keeper/refresh.h"
+
+#include <sched.h>
+#include <sys/mount.h>
+#include <sys/param.h>
+#include <sys/wait.h>
+
+#include "base/fd.h"
+#include "base/path.h"
+#include "base/process.h"
+#include "fsview/notes.h"
+
+/* A command that is over by then never pays for the watch. */
+#define WATCH_AFTER_NS (20 * NS_PER_MS)
+#define BLIND_INTERVAL_NS (500 * NS_PER_MS)
+#define BLIND_REST_FACTOR 10
+
+static struct timespec stamp_of(const struct view *view)
+{
+	struct stat st = { 0 };
+
+	fstatat(view->codebase_fd, "..", &st, 0);
+	return st.st_mtim;
+}
+
+void refresher_init(struct refresher *refresher, struct jail *jail, const struct root *root)
+{
+	bool is_stored = jail->view.spec->stored;
+
+	*refresher = (struct refresher){ jail,
+					 root,
+					 -1,
+					 { .fd = -1 },
+					 is_stored ? UINT64_MAX : monotonic_ns() + WATCH_AFTER_NS };
+	if (is_stored)
+		refresher->stamp = stamp_of(&jail->view);
+}
+
+static int reconfigure(int workspace, bool read_only)
+{
+	autoclose int context = fspick(workspace, "", FSPICK_EMPTY_PATH | FSPICK_CLOEXEC);
+
+	if (context < 0 || (read_only && fsconfig(context, FSCONFIG_SET_FLAG, "ro", NULL, 0) < 0))
+		return -1;
+	return fsconfig(context, FSCONFIG_CMD_RECONFIGURE, NULL, NULL, 0);
+}
+
+/* A remount that changes nothing drops each cached name that is not in use. It has to come from
+ * inside the jail's namespaces. */
+int refresher_drop_caches(const struct refresher *refresher)
+{
+	int workspace = refresher->root->workspace, status;
+	pid_t child = fork();
+
+	if (child == 0) {
+		if (setns(refresher->init_pidfd, CLONE_NEWUSER | CLONE_NEWNS) == 0 &&
+		    (reconfigure(workspace, false) == 0 ||
+		     (errno == EROFS && reconfigure(workspace, true) == 0)))
+			_exit(0);
+		_exit(errno);
+	}
+	if (child < 0 || waitpid(child, &status, 0) < 0)
+		return -1;
+	return status ? fail_with(WIFEXITED(status) ? WEXITSTATUS(status) : EINTR) : 0;
+}
+
+static bool is_same_time(struct timespec a, struct timespec b)
+{
+	return a.tv_sec == b.tv_sec && a.tv_nsec == b.tv_nsec;
+}
+
+/* A folder that a process stands in keeps the layers that it had, and may not have had the mask.
+ * What still shows there is deleted through the overlay: a whiteout in the upper hides it as well,
+ * and as the jail may not see the file, that is no change. */
+static int hide_by_deleting(int workspace, int codebase, const char *path, unsigned depth)
+{
+	scoped(strings_free) strings names = { 0 };
+	autofree char *parent_path = path_parent(path);
+	autoclose int parent = open_beneath(workspace, parent_path, O_PATH), host = -1;
+	const char *name = path_name(path);
+	struct stat seen, theirs;
+
+	if (parent < 0 || fstatat(parent, name, &seen, AT_SYMLINK_NOFOLLOW) < 0 ||
+	    (host = open_beneath(codebase, path, O_PATH | O_NOFOLLOW)) < 0 ||
+	    fstat(host, &theirs) < 0)
+		return 0;
+	if (!S_ISDIR(theirs.st_mode) || !S_ISDIR(seen.st_mode))
+		return (uint32_t)seen.st_ino == (uint32_t)theirs.st_ino &&
+				       seen.st_mode == theirs.st_mode &&
+				       unlinkat(parent, name, 0) < 0 && errno != ENOENT
+			       ? -1
+			       : 0;
+	if (depth > TREE_DEPTH_MAX || list_names(host, &names) < 0)
+		return -1;
+	vec_each(child, &names) {
+		autofree char *child_path = path_join(path, *child);
+
+		if (hide_by_deleting(workspace, codebase, child_path, depth + 1) < 0)
+			return -1;
+	}
+	unlinkat(parent, name, AT_REMOVEDIR);
+	return 0;
+}
+
+/* Returns whether the mask changed, or -1. */
+static int rescan(struct refresher *refresher, strings *newly_hidden, struct error *err)
+{
+	struct view *view = &refresher->jail->view;
+	size_t matchers = view->rules.matchers.count;
+	int changed;
+
+	if (view_scan(view, err) < 0)
+		return -1;
+	changed = mask_update(&view->scan.mask, refresher->root->mask, view->codebase_fd,
+			      newly_hidden, err);
+	scan_free(&view->scan);
+	if (view->rules.matchers.count == matchers || changed < 0)
+		return changed;
+	refresher->has_new_aliases = true;
+	return aliases_write(refresher->jail->dir, &view->rules, err) ?: changed;
+}
+
+static void look_for_changes(struct refresher *refresher)
+{
+	const struct view *view = &refresher->jail->view;
+	struct watch *watch = &refresher->watch;
+	struct timespec stamp;
+
+	if (view->spec->stored) {
+		stamp = stamp_of(view);
+		watch->is_stale = watch->needs_scan = !is_same_time(stamp, refresher->stamp);
+		refresher->stamp = stamp;
+	} else if (watch->has_started) {
+		watch_read(watch, view);
+		refresher_note_deletions(refresher);
+	} else {
+		watch_start(watch, view);
+	}
+}
+
+int refresh(struct refresher *refresher, bool for_command, struct error *err)
+{
+	scoped(strings_free) strings newly_hidden = { 0 };
+	struct watch *watch = &refresher->watch;
+	uint64_t started = monotonic_ns(), took;
+	int changed = 0;
+
+	look_for_changes(refresher);
+	refresher->due_ns = UINT64_MAX;
+	if (watch->needs_scan && !for_command && started < refresher->rest_until_ns) {
+		refresher->due_ns = refresher->rest_until_ns;
+		return 0;
+	}
+	if (watch->needs_scan) {
+		if ((changed = rescan(refresher, &newly_hidden, err)) < 0)
+			return -1;
+		took = monotonic_ns() - started;
+		refresher->rest_until_ns = started + 2 * took;
+		if (watch->has_started && watch->fd < 0)
+			refresher->due_ns =
+				started + MAX(BLIND_INTERVAL_NS, BLIND_REST_FACTOR * took);
+		watch->needs_scan = false;
+	}
+	if (changed || (for_command && watch->is_stale)) {
+		if (refresher_drop_caches(refresher) < 0)
+			return fail_errno(err, "refresh the workspace");
+		watch->is_stale = false;
+	}
+	vec_each(path, &newly_hidden)
+		if (hide_by_deleting(refresher->root->workspace, refresher->jail->view.codebase_fd,
+				     *path, 0) < 0)
+			return fail_errno(err, "hide %s, which the host has added", *path);
+	return 0;
+}
+
+void refresher_note_deletions(struct refresher *refresher)
+{
+	scoped(layers_close) struct layers layers = { 0 };
+	scoped(stack_close) struct stack stack = { 0 };
+	scoped(buf_free) struct buf text = { 0 };
+	struct stacked found;
+	struct error ignored;
+
+	if (refresher->watch.deleted.count &&
+	    jail_open_layers(refresher->jail, &layers, &ignored) == 0 &&
+	    stack_open(layers.dirs, layers.count, PART_WORKSPACE, &stack) == 0) {
+		vec_each(path, &refresher->watch.deleted)
+			if (stack_look_path(&stack, *path, &found) == 0 && found.st.st_mode)
+				note_existed(&text, PART_WORKSPACE, *path);
+		notes_append(layers.dirs[0], &text);
+	}
+	strings_free(&refresher->watch.deleted);
+}

@@ -1,0 +1,30 @@
+/* Keeps a mounted workspace in step with a codebase that changes beneath it. For the keeper. */
+#pragma once
+
+#include "fsview/root.h"
+#include "fsview/watch.h"
+#include "jail/jail.h"
+
+struct refresher {
+	struct jail *jail;
+	const struct root *root;
+	int init_pidfd;
+	struct watch watch;
+	uint64_t due_ns;	/* of the next look that no event will prompt; or UINT64_MAX */
+	uint64_t rest_until_ns; /* a busy host gets no more than half of a processor */
+	struct timespec stamp;	/* of a stored codebase */
+	bool has_new_aliases;
+};
+
+/* Call it before the builder scans. */
+void refresher_init(struct refresher *refresher, struct jail *jail, const struct root *root);
+/* Covers what the host has added. `for_command` also drops all that the overlay has cached wrongly.
+ */
+int refresh(struct refresher *refresher, bool for_command, struct error *err);
+/* Notes the files that the host has deleted and the jail has changed, which are conflicts. */
+void refresher_note_deletions(struct refresher *refresher);
+/* Makes the overlay look its names up again. Reports by errno. */
+int refresher_drop_caches(const struct refresher *refresher);
+/* release.c: takes applied files out of the live upper, so that they no longer shadow the host's.
+ */
+void refresher_release_applied(const struct refresher *refresher);

@@ -1,0 +1,96 @@
+/* After an apply, a jail with processes cannot have its layers rebuilt. Its applied files leave the
+ * live upper one by one instead. Those that cannot wait for the jail's next start. */
+#include <stdio.h>
+#include <string.h>
+
+#include "base/fd.h"
+#include "base/lines.h"
+#include "base/path.h"
+#include "fsview/layer.h"
+#include "jail/keeper/refresh.h"
+#include "jail/review.h"
+
+#define RELEASE_BATCH 256
+#define RELEASED_DIR LAYER_WORK "/released"
+
+struct release {
+	const char *path;
+	int parent; /* in the upper */
+	int lease;  /* of a regular file; else -1 */
+	bool was_whiteout;
+};
+
+/* The lease fails if any process has the file open, and holds up one that tries meanwhile. */
+static bool take_out(const struct territory *workspace, const struct note *note, int aside,
+		     size_t number, struct release *out)
+{
+	const char *path = path_under(PART_WORKSPACE, note->key);
+	autofree char *parent_path = path ? path_parent(path) : NULL;
+	autoclose int parent = path ? open_beneath(workspace->new.dirs[0].fd, parent_path, O_PATH)
+				    : -1,
+		      lease = -1;
+	struct stack one = { { { parent } }, 1 }, frozen = workspace->new;
+	struct stacked ours, beneath;
+
+	memmove(frozen.dirs, frozen.dirs + 1, --frozen.count * sizeof *frozen.dirs);
+	if (parent < 0 || stack_look(&one, path_name(path), &ours) < 0 ||
+	    S_ISDIR(ours.st.st_mode) || (!ours.st.st_mode && !ours.is_removed) ||
+	    stack_look_path(&frozen, path, &beneath) < 0 || beneath.st.st_mode ||
+	    beneath.is_removed)
+		return false;
+	if (S_ISREG(ours.st.st_mode) &&
+	    ((lease = open_regular(parent, path_name(path))) < 0 ||
+	     fcntl(lease, F_SETLEASE, F_WRLCK) < 0 || fstat(lease, &ours.st) < 0))
+		return false;
+	if (!note_covers(note, (struct version[]){ version_of(&ours.st, 0) }) ||
+	    renameat(parent, path_name(path), aside, DECIMAL(number)) < 0)
+		return false;
+	*out = (struct release){ path, take_fd(&parent), take_fd(&lease), ours.is_removed };
+	return true;
+}
+
+/* One that a process wanted meanwhile goes back; and so does one that the host's copy does not show
+ * through for, as in a folder that the jail made and a process stands in. */
+static void finish_batch(const struct refresher *refresher, struct release *batch, size_t count,
+			 int aside)
+{
+	bool is_fresh = refresher_drop_caches(refresher) == 0, any_back = false;
+
+	for (size_t i = 0; i < count; i++) {
+		autoclose int seen = open_beneath(refresher->root->workspace, batch[i].path,
+						  O_PATH | O_NOFOLLOW);
+
+		if (!is_fresh || (seen < 0) != batch[i].was_whiteout ||
+		    (batch[i].lease >= 0 && fcntl(batch[i].lease, F_GETLEASE) != F_WRLCK))
+			any_back |= renameat2(aside, DECIMAL(i), batch[i].parent,
+					      path_name(batch[i].path), RENAME_NOREPLACE) == 0;
+		close_fd(&batch[i].lease);
+		close_fd(&batch[i].parent);
+	}
+	if (any_back)
+		refresher_drop_caches(refresher);
+}
+
+void refresher_release_applied(const struct refresher *refresher)
+{
+	scoped(review_close) struct review review = { 0 };
+	autoclose int aside = open_or_make_dir(refresher->jail->dir, RELEASED_DIR, S_IRWXU);
+	struct release batch[RELEASE_BATCH];
+	struct error ignored;
+	size_t count = 0;
+
+	if ((refresher->jail->record.stored && refresher->jail->record.codebase) || aside < 0 ||
+	    review_open(refresher->jail, &(struct review_order){ .skip_comparing = true }, &review,
+			&ignored) < 0)
+		return;
+	vec_each(note, &review.notes) {
+		count += note->applied_ns &&
+			 take_out(review.territories, note, aside, count, &batch[count]);
+		if (count == RELEASE_BATCH ||
+		    (count && note == &review.notes.at[review.notes.count - 1])) {
+			finish_batch(refresher, batch, count, aside);
+			count = 0;
+		}
+	}
+	remove_tree(refresher->jail->dir, RELEASED_DIR);
+}

@@ -1,0 +1,323 @@
+#include <signal.h>
+
+#include "base/fd.h"
+#include "base/log.h"
+#include "base/process.h"
+#include "base/text.h"
+#include "cgroups/census.h"
+#include "cgroups/tag.h"
+#include "jail/keeper/keeping.h"
+
+/* How long a cancelled job has between SIGTERM and SIGKILL. */
+#define CANCEL_GRACE_NS (2 * NS_PER_SECOND)
+
+struct peer *add_peer(struct keeper *keeper, int fd, int kind)
+{
+	struct peer *peer = xcalloc(1, sizeof *peer);
+
+	*peer = (struct peer){ fd, kind };
+	if (kind == PEER_DRAIN)
+		fcntl(fd, F_SETFL, O_NONBLOCK);
+	vec_push(&keeper->peers, peer);
+	return peer;
+}
+
+void drop_closed_peers(struct keeper *keeper)
+{
+	size_t kept = 0;
+
+	vec_each(peer, &keeper->peers) {
+		if ((*peer)->fd >= 0) {
+			keeper->peers.at[kept++] = *peer;
+			continue;
+		}
+		message_free(&(*peer)->request);
+		free(*peer);
+	}
+	keeper->peers.count = kept;
+}
+
+void tell_notices(int client, strings *notices)
+{
+	vec_each(notice, notices)
+		message_send_text(client, TELL_NOTICE, *notice);
+	strings_free(notices);
+}
+
+int keeper_refresh(struct keeper *keeper, bool for_command, struct error *err)
+{
+	int result = refresh(&keeper->refresher, for_command, err);
+
+	if (keeper->refresher.has_new_aliases)
+		brokerage_retire(&keeper->brokerage);
+	keeper->refresher.has_new_aliases = false;
+	if (result == 0)
+		return 0;
+	log_write(keeper->log, LOG_NOTICE, "stop", "the rules can no longer be kept", err->text);
+	vec_each(task, &keeper->tasks)
+		message_send_text((*task)->client, TELL_NOTICE, err->text);
+	keeper->is_ending = true;
+	return -1;
+}
+
+static struct task *task_by_name(const struct keeper *keeper, const char *id)
+{
+	vec_each(task, &keeper->tasks)
+		if (!(*task)->is_over && streq((*task)->job.id ?: (*task)->session.id ?: "/", id))
+			return *task;
+	return NULL;
+}
+
+/* Each of these returns 0 to have `answer` sent, 1 if the client is answered later or otherwise, or
+ * -1. */
+typedef int request_handler(struct keeper *keeper, struct peer *peer, struct message *answer,
+			    struct error *err);
+
+static int on_start(struct keeper *keeper, struct peer *peer, struct message *answer,
+		    struct error *err)
+{
+	enum task_kind kind = peer->request.type == ASK_RUN   ? TASK_COMMAND
+			      : peer->request.type == ASK_JOB ? TASK_JOB
+							      : TASK_SESSION;
+
+	(void)answer;
+	return task_start(keeper, kind, &peer->fd, &peer->request, err) ?: 1;
+}
+
+static int await_task(struct peer *peer, const struct task *task)
+{
+	peer->kind = PEER_WAITING;
+	peer->awaited = task->id;
+	return 1;
+}
+
+static int on_call(struct keeper *keeper, struct peer *peer, struct message *answer,
+		   struct error *err)
+{
+	struct task *task = task_by_name(keeper, get_text(&peer->request));
+
+	(void)answer;
+	if (!task || task->kind != TASK_SESSION)
+		return fail(err, NO_SUCH_SESSION);
+	if (task->session.is_busy || task->session.is_closing)
+		return await_task(peer, task);
+	session_call(keeper, task, &peer->fd, &peer->request);
+	return 1;
+}
+
+static int on_close(struct keeper *keeper, struct peer *peer, struct message *answer,
+		    struct error *err)
+{
+	const char *id = get_text(&peer->request);
+	struct task *task = task_by_name(keeper, id);
+
+	(void)answer;
+	if (!task)
+		return *id == 's' ? fail(err, NO_SUCH_SESSION) : 0;
+	if (task->kind == TASK_SESSION) {
+		session_close(keeper, task);
+	} else if (task->outcome.ending == ENDED_BY_ITSELF) {
+		task->outcome.ending = ENDED_BY_CANCEL;
+		task->was_warned = true;
+		task->deadline_ns = UINT64_MAX;
+		task->harder_ns = monotonic_ns() + CANCEL_GRACE_NS;
+		hunt(keeper, 0, make_tag(task->id, 0), make_tag(task->id, 0), SIGTERM);
+	}
+	return await_task(peer, task);
+}
+
+static int on_sessions(struct keeper *keeper, struct peer *peer, struct message *answer,
+		       struct error *err)
+{
+	scoped(strings_free) strings fields = { 0 };
+
+	(void)peer;
+	(void)err;
+	vec_each(task, &keeper->tasks) {
+		if (!(*task)->session.id || (*task)->is_over)
+			continue;
+		strings_add(&fields, (*task)->session.id);
+		strings_add(&fields, (*task)->command.argv.at[0]);
+		strings_add(&fields, (*task)->session.is_busy ? "busy" : "idle");
+	}
+	put_strings(answer, &fields);
+	return 0;
+}
+
+static int on_status(struct keeper *keeper, struct peer *peer, struct message *answer,
+		     struct error *err)
+{
+	scoped(census_free) struct census census = { 0 };
+	struct vitals vitals = { .cpu_ns = processor_time_ns(keeper->root.root),
+				 .keeper = getpid() };
+	uint64_t *const counts[] = { [TASK_COMMAND] = &vitals.commands,
+				     [TASK_JOB] = &vitals.jobs,
+				     [TASK_SESSION] = &vitals.sessions };
+
+	(void)peer;
+	(void)err;
+	census_take(keeper->root.root, 1, &census);
+	vitals.tasks = census.total.tasks;
+	vitals.memory = census.total.memory;
+	memcpy(vitals.enforced_by, keeper->governor.by, sizeof vitals.enforced_by);
+	vec_each(task, &keeper->tasks)
+		*counts[(*task)->kind] += !(*task)->is_over;
+	put_bytes(answer, &vitals, sizeof vitals);
+	return 0;
+}
+
+/* The jail's limits are what its tasks are blamed on, unless they have their own. */
+static void pass_on_limits(struct keeper *keeper)
+{
+	vec_each(task, &keeper->tasks)
+		for (enum limit limit = 0; limit < LIMIT_TIMEOUT; limit++) {
+			if ((*task)->allowance.own & 1u << limit)
+				continue;
+			(*task)->outcome.limits.of[limit] = (*task)->allowance.limits.of[limit] =
+				keeper->governor.limits.of[limit];
+			(*task)->outcome.enforced_by[limit] = (*task)->allowance.by[limit] =
+				keeper->governor.by[limit];
+		}
+}
+
+static int on_update(struct keeper *keeper, struct peer *peer, struct message *answer,
+		     struct error *err)
+{
+	struct jail *jail = keeper->order.jail;
+	scoped(record_free) struct record record = { 0 };
+	scoped(spec_free) struct spec spec = { 0 };
+	scoped(strings_free) strings notices = { 0 };
+	struct spec old = keeper->updated_spec;
+
+	(void)answer;
+	if (record_read(jail->dir, jail->store, &record, &spec, err) < 0 ||
+	    governor_update(&keeper->governor, &spec, &notices, err) < 0)
+		return -1;
+	tell_notices(peer->fd, &notices);
+	pass_on_limits(keeper);
+	jail->record.expires_ns = record.expires_ns;
+	spec.stored = spec.codebase_known_as = NULL;
+	keeper->updated_spec = spec;
+	keeper->spec = &keeper->updated_spec;
+	spec = old;
+	return 0;
+}
+
+static int on_freeze(struct keeper *keeper, struct peer *peer, struct message *answer,
+		     struct error *err)
+{
+	if (!keeper->governor.path || cgroup_freeze(keeper->governor.dir) < 0)
+		return fail(err, "the jail's processes cannot be frozen");
+	peer->kind = PEER_FREEZER;
+	message_send(peer->fd, answer);
+	return 1;
+}
+
+static int on_release(struct keeper *keeper, struct peer *peer, struct message *answer,
+		      struct error *err)
+{
+	(void)peer;
+	(void)answer;
+	if (keeper_refresh(keeper, true, err) < 0)
+		return -1;
+	refresher_release_applied(&keeper->refresher);
+	return 0;
+}
+
+static int on_stop(struct keeper *keeper, struct peer *peer, struct message *answer,
+		   struct error *err)
+{
+	bool is_busy = keeper->order.ends_with_client ||
+		       (keeper->may_have_processes && jail_has_processes(keeper->root.root));
+
+	(void)answer;
+	(void)err;
+	vec_each(task, &keeper->tasks)
+		is_busy = is_busy || !(*task)->is_over;
+	if (peer->request.type == ASK_PAUSE && is_busy)
+		return 0;
+	keeper->asked_to = peer->request.type;
+	keeper->is_ending = true;
+	peer->kind = PEER_WAITING;
+	return 1;
+}
+
+static void serve(struct keeper *keeper, struct peer *peer)
+{
+	static request_handler *const handlers[] = {
+		[ASK_RUN] = on_start,	    [ASK_CALL] = on_call,     [ASK_JOB] = on_start,
+		[ASK_SESSION] = on_start,   [ASK_CLOSE] = on_close,   [ASK_SESSIONS] = on_sessions,
+		[ASK_STATUS] = on_status,   [ASK_UPDATE] = on_update, [ASK_FREEZE] = on_freeze,
+		[ASK_RELEASE] = on_release, [ASK_STOP] = on_stop,     [ASK_HALT] = on_stop,
+		[ASK_PAUSE] = on_stop,
+	};
+	scoped(message_free) struct message answer = { .type = TELL_ANSWER };
+	uint32_t type = peer->request.type;
+	struct error err;
+	int result = type && type < ARRAY_LEN(handlers)
+			     ? handlers[type](keeper, peer, &answer, &err)
+			     : fail(&err, "unknown request");
+
+	if (result < 0)
+		message_send_text(peer->fd, TELL_FAILED, err.text);
+	else if (result == 0)
+		message_send(peer->fd, &answer);
+	if (peer->kind == PEER_CLIENT)
+		close_fd(&peer->fd);
+}
+
+void wake_waiters(struct keeper *keeper, const struct task *task)
+{
+	for (size_t i = 0; i < keeper->peers.count; i++) {
+		struct peer *peer = keeper->peers.at[i];
+
+		if (peer->kind != PEER_WAITING || peer->awaited != task->id || peer->fd < 0)
+			continue;
+		peer->kind = PEER_CLIENT;
+		peer->request.read_at = 0;
+		if (peer->request.type == ASK_CLOSE && task->is_over) {
+			send_bare(peer->fd, TELL_ANSWER);
+			close_fd(&peer->fd);
+		} else {
+			serve(keeper, peer);
+		}
+	}
+}
+
+static void adopt(struct keeper *keeper, struct message *request)
+{
+	struct streams streams;
+
+	get_streams(request, &streams);
+	array_each(fd, streams.pipes)
+		add_peer(keeper, *fd, PEER_DRAIN);
+	add_peer(keeper, streams.terminal, PEER_DRAIN);
+}
+
+static void hear_client(struct keeper *keeper, struct peer *peer)
+{
+	message_free(&peer->request);
+	if (message_receive(peer->fd, &peer->request) <= 0) {
+		close_fd(&peer->fd);
+	} else if (peer->request.type == ASK_ADOPT) {
+		adopt(keeper, &peer->request);
+	} else if (peer->request.type != ASK_SIGNAL) {
+		send_bare(peer->fd, TELL_READY);
+		serve(keeper, peer);
+	}
+}
+
+void hear_peer(struct keeper *keeper, void *object)
+{
+	struct peer *peer = object;
+	char bytes[65536];
+	ssize_t size;
+
+	if (peer->kind == PEER_CLIENT)
+		return init_is_behind(keeper) ? (void)0 : hear_client(keeper, peer);
+	if ((size = read(peer->fd, bytes, sizeof bytes)) > 0 || (size < 0 && errno == EAGAIN))
+		return;
+	if (peer->kind == PEER_FREEZER)
+		cgroup_thaw(keeper->governor.dir);
+	close_fd(&peer->fd);
+}

@@ -1,0 +1,185 @@
+/* A session is an interactive shell without a terminal, which reads what we write and tells us each
+ * status on its own stdout. Being interactive, it survives errors, and SIGINT drops the present
+ * command line, loops included, as Ctrl-C would. */
+#include <signal.h>
+
+#include "base/fd.h"
+#include "base/process.h"
+#include "base/text.h"
+#include "cgroups/tag.h"
+#include "jail/call_files.h"
+#include "jail/keeper/keeping.h"
+
+#define INTERRUPT_INTERVAL_NS (50 * NS_PER_MS)
+/* A shell that is still not back after this many is ended. */
+#define INTERRUPTS_MAX 60
+#define HEARD_MAX 256
+
+static void tell_shell(const struct task *task, const char *script)
+{
+	write_all(task->streams.pipes[STDIN_FILENO], script, strlen(script));
+}
+
+static void ask_for_status(const struct task *task)
+{
+	autofree char *script = status_script(task->session.call);
+
+	tell_shell(task, script);
+}
+
+void session_call(struct keeper *keeper, struct task *task, int *client, struct message *request)
+{
+	scoped(message_free) struct message call = { .type = INIT_CALL };
+	struct session *session = &task->session;
+	uint64_t timeout, ceiling = keeper->governor.limits.of[LIMIT_TIMEOUT];
+	const char *text;
+	struct error err;
+
+	session->has_input = get_number(request);
+	timeout = get_number(request);
+	text = get_text(request);
+	put_number(&call, task->id);
+	put_number(&call, make_tag(task->id, session->call + 1));
+	put_number(&call, session->has_input);
+	put_text(&call, text);
+	if (session->call == TAG_LAST_CALL)
+		error_set(&err, 0, "the session has had %u calls. Open another", TAG_LAST_CALL);
+	else if (keeper_refresh(keeper, true, &err) == 0 &&
+		 message_send(keeper->init.socket, &call) < 0)
+		error_set(&err, errno, "cannot start the call");
+	else if (!keeper->is_ending)
+		session->is_busy = true;
+	if (!session->is_busy) {
+		message_send_text(*client, TELL_FAILED, err.text);
+		return;
+	}
+	session->call++;
+	session->interrupts = 0;
+	task->client = take_fd(client);
+	task_begin(keeper, task, text,
+		   timeout && (!ceiling || timeout < ceiling) ? timeout : ceiling);
+}
+
+static void pass_on_streams(struct task *task)
+{
+	scoped(message_free) struct message started = { .type = TELL_STARTED };
+
+	if (task->session.streams.pipes[STDOUT_FILENO] < 0)
+		return;
+	put_streams(&started, &task->session.streams);
+	/* With no client, the shell would wait for ever for a reader. */
+	if (message_send(task->client, &started) == 0)
+		streams_close(&task->session.streams);
+}
+
+static void end_call(struct keeper *keeper, struct task *task, int status)
+{
+	struct session *session = &task->session;
+	uint64_t tag = make_tag(task->id, session->call);
+	autofree char *digits = NULL;
+
+	session->is_busy = false;
+	task->deadline_ns = task->harder_ns = UINT64_MAX;
+	if (!session->call) {
+		digits = random_hex(6);
+		session->id = xformat("s%s", digits);
+		message_send_text(task->client, TELL_ANSWER, session->id);
+		close_fd(&task->client);
+		keeper->last_used_ns = monotonic_ns();
+		return;
+	}
+	task->outcome.status = status;
+	if (task->outcome.ending == ENDED_BY_ITSELF) {
+		watchdog_last_look(keeper, task);
+	} else {
+		hunt(keeper, task->id, tag, tag, SIGKILL);
+		task->outcome.status =
+			128 + (task->outcome.ending == ENDED_BY_CANCEL ? SIGINT : SIGKILL);
+	}
+	streams_close(&session->streams);
+	task_conclude(keeper, task);
+	wake_waiters(keeper, task);
+}
+
+void session_take_streams(struct keeper *keeper, struct task *task, struct streams *streams)
+{
+	struct session *session = &task->session;
+	autofree char *script = NULL;
+
+	if (!session->call) {
+		task->streams = *streams;
+		add_peer(keeper, take_fd(&task->streams.pipes[STDERR_FILENO]), PEER_DRAIN);
+		tell_shell(task, "PS1= PS2=; unset HISTFILE\n");
+		ask_for_status(task);
+	} else if (streams->pipes[STDOUT_FILENO] < 0) {
+		task->outcome.misfire = (struct misfire){ MISFIRE_SETUP, ENOSPC };
+		end_call(keeper, task, STATUS_FAILED);
+	} else if (session->is_busy && task->outcome.ending == ENDED_BY_ITSELF) {
+		session->streams = *streams;
+		script = call_script(task->id, session->call, session->has_input);
+		tell_shell(task, script);
+	} else {
+		return;
+	}
+	*streams = NO_STREAMS;
+}
+
+/* SIGINT goes to the shell first, and before any SIGKILL: bash goes on with a command line unless
+ * it and its child were both interrupted. dash drops its unread input too, so it is asked again. */
+void session_interrupt(struct keeper *keeper, struct task *task)
+{
+	uint64_t tag = make_tag(task->id, task->session.call);
+	unsigned round = task->session.interrupts++;
+
+	task->harder_ns = monotonic_ns() + INTERRUPT_INTERVAL_NS;
+	if (round >= INTERRUPTS_MAX)
+		return session_close(keeper, task);
+	if (round % 2 == 0)
+		return hunt(keeper, 0, tag, tag, SIGINT);
+	hunt(keeper, task->id, tag, tag, SIGKILL);
+	ask_for_status(task);
+}
+
+void session_close(struct keeper *keeper, struct task *task)
+{
+	if (task->outcome.ending == ENDED_BY_ITSELF)
+		task->outcome.ending = ENDED_BY_CANCEL;
+	task->session.is_closing = true;
+	task->deadline_ns = task->harder_ns = UINT64_MAX;
+	task_kill(keeper, task);
+}
+
+/* The shell can say anything here, but only about its own calls. */
+static void hear_line(struct keeper *keeper, struct task *task, const char *line)
+{
+	const char *opened = after_prefix(line, CALL_OPENED),
+		   *numbers = opened ?: after_prefix(line, CALL_STATUS);
+	char *rest;
+
+	if (!numbers || strtoull(numbers, &rest, 10) != task->session.call ||
+	    !task->session.is_busy || task->session.is_closing)
+		return;
+	if (opened)
+		pass_on_streams(task);
+	else
+		end_call(keeper, task, (int)(strtoul(rest, NULL, 10) & 0xff));
+}
+
+void hear_shell(struct keeper *keeper, void *object)
+{
+	struct task *task = object;
+	struct buf *heard = &task->session.heard;
+	char bytes[4096];
+	ssize_t size = read(task->streams.pipes[STDOUT_FILENO], bytes, sizeof bytes);
+
+	if (size == 0)
+		close_fd(&task->streams.pipes[STDOUT_FILENO]);
+	for (ssize_t i = 0; i < size; i++) {
+		if (bytes[i] == '\n') {
+			hear_line(keeper, task, buf_text(heard));
+			buf_resize(heard, 0);
+		} else if (heard->length < HEARD_MAX) {
+			buf_add_char(heard, bytes[i]);
+		}
+	}
+}

@@ -1,0 +1,383 @@
+#include <signal.h>
+#include <sys/ioctl.h>
+#include <sys/param.h>
+#include <sys/wait.h>
+
+#include "base/fd.h"
+#include "base/lines.h"
+#include "base/log.h"
+#include "base/process.h"
+#include "base/text.h"
+#include "cgroups/tag.h"
+#include "jail/keeper/keeping.h"
+#include "jail/report.h"
+
+/* If init has not ended a command by then, it is stuck, and the whole jail ends. */
+#define KILL_PATIENCE_NS (5 * NS_PER_SECOND)
+
+#define SPAWNS_IN_FLIGHT_MAX 8
+
+struct task *task_by_id(const struct keeper *keeper, uint64_t id)
+{
+	vec_each(task, &keeper->tasks)
+		if ((*task)->id == id && !(*task)->is_over)
+			return *task;
+	return NULL;
+}
+
+static int send_spawn(struct keeper *keeper, struct task *task)
+{
+	scoped(message_free) struct message spawn = { .type = INIT_SPAWN };
+	scoped(buf_free) struct buf filter = { 0 };
+	struct restraints restraints = governor_restraints(&keeper->governor, &task->allowance);
+	autoclose int procs = -1;
+
+	/* The kernel judges a write to cgroup.procs by who opened it, so a jailed process can do
+	 * it. */
+	if (keeper->governor.path &&
+	    ((task->cgroup = governor_add_command(&keeper->governor, task->id, &task->allowance,
+						  task->kind != TASK_SESSION)) < 0 ||
+	     (procs = openat(task->cgroup, "cgroup.procs", O_WRONLY | O_CLOEXEC)) < 0))
+		return -1;
+	if (filter_make_for_command(keeper->spec, restraints.cpus, !task->ends_jail, &filter) < 0)
+		return -1;
+	put_number(&spawn, task->id);
+	put_command(&spawn, &task->command);
+	put_bytes(&spawn, &restraints, sizeof restraints);
+	put_buf(&spawn, &filter);
+	put_number(&spawn, !task->ends_jail);
+	put_fd(&spawn, procs);
+	return message_send(keeper->init.socket, &spawn);
+}
+
+void task_begin(struct keeper *keeper, struct task *task, const char *line, uint64_t timeout_ns)
+{
+	task->outcome = (struct outcome){ .limits = task->allowance.limits, .changed_files = -1 };
+	task->outcome.limits.of[LIMIT_TIMEOUT] = timeout_ns;
+	memcpy(task->outcome.enforced_by, task->allowance.by, sizeof task->allowance.by);
+	task->outcome.enforced_by[LIMIT_TIMEOUT] = BY_TIMER;
+	task->started_ns = monotonic_ns();
+	task->deadline_ns = timeout_ns ? task->started_ns + timeout_ns : UINT64_MAX;
+	task->harder_ns = UINT64_MAX;
+	task->awaits_init = keeper->may_have_processes = true;
+	if (task->cgroup >= 0)
+		task->tally = cgroup_tally(task->cgroup, keeper->governor.dir);
+	log_rotate(keeper->order.jail->dir, keeper->log);
+	log_write(keeper->log, LOG_COMMAND, DECIMAL(task->id), line, "");
+}
+
+static void task_free(struct task **pointer)
+{
+	struct task *task = *pointer;
+
+	if (!task)
+		return;
+	close_fd(&task->client);
+	close_fd(&task->cgroup);
+	command_free(&task->command);
+	streams_close(&task->streams);
+	streams_close(&task->session.streams);
+	buf_free(&task->session.heard);
+	free(task->session.id);
+	job_close(&task->job);
+	free(task);
+}
+
+int task_start(struct keeper *keeper, enum task_kind kind, int *client, struct message *request,
+	       struct error *err)
+{
+	scoped(task_free) struct task *task = xcalloc(1, sizeof *task);
+	scoped(strings_free) strings notices = { 0 };
+	autofree char *line = NULL;
+
+	*task = (struct task){ ++keeper->last_id,
+			       kind,
+			       -1,
+			       .cgroup = -1,
+			       .streams = NO_STREAMS,
+			       .job = NO_JOB,
+			       .session.streams = NO_STREAMS };
+	task->ends_jail = keeper->order.ends_with_client && task->id == 1;
+	get_command(request, &task->command);
+	line = command_line(&task->command);
+	if (keeper->tasks.count == TASKS_MAX)
+		return fail(err, "the jail has %d commands, sessions and jobs. End some first",
+			    TASKS_MAX);
+	/* The command that the jail was started for has the builder's scan. */
+	if ((keeper->is_past_first_request && keeper_refresh(keeper, true, err) < 0) ||
+	    governor_allow(&keeper->governor, &task->command.limits, &task->allowance, &notices,
+			   err) < 0 ||
+	    (kind == TASK_JOB && job_create(keeper->order.jail->dir, line, &task->job, err) < 0))
+		return -1;
+	tell_notices(*client, &notices);
+	watchdog_first_look(keeper, task);
+	if (send_spawn(keeper, task) < 0)
+		return fail_errno(err, "start the command");
+	task_begin(keeper, task, line,
+		   task->command.errand ? 0 : task->allowance.limits.of[LIMIT_TIMEOUT]);
+	strings_free(&task->command.env);
+	task->session.is_busy = kind == TASK_SESSION;
+	if (kind == TASK_JOB)
+		message_send_text(*client, TELL_ANSWER, task->job.id);
+	else
+		task->client = take_fd(client);
+	vec_push(&keeper->tasks, take(task));
+	return 0;
+}
+
+void hunt(const struct keeper *keeper, uint64_t spared, uint64_t first_tag, uint64_t last_tag,
+	  int number)
+{
+	send_numbers(keeper->init.socket, INIT_HUNT, 4,
+		     (uint64_t[]){ spared, first_tag, last_tag, (uint64_t)number });
+}
+
+void task_kill(struct keeper *keeper, const struct task *task)
+{
+	if (task->cgroup >= 0)
+		write_setting(task->cgroup, "cgroup.kill", "1");
+	hunt(keeper, 0, make_tag(task->id, 0), make_tag(task->id, TAG_LAST_CALL), SIGKILL);
+}
+
+void task_cut_short(struct keeper *keeper, struct task *task, int ending, enum limit limit)
+{
+	if (task->outcome.ending != ENDED_BY_ITSELF)
+		return;
+	task->outcome.ending = ending;
+	task->outcome.limit = limit;
+	task->outcome.usage.reached |= ending == ENDED_BY_LIMIT ? 1u << limit : 0;
+	task->deadline_ns = UINT64_MAX;
+	if (task->ends_jail) {
+		keeper->is_ending = true;
+	} else if (task->kind == TASK_SESSION && task->session.call) {
+		session_interrupt(keeper, task);
+	} else {
+		task_kill(keeper, task);
+		task->harder_ns = monotonic_ns() + KILL_PATIENCE_NS;
+	}
+}
+
+void task_keep_time(struct keeper *keeper, struct task *task)
+{
+	uint64_t now = monotonic_ns();
+
+	if (now >= task->deadline_ns)
+		task_cut_short(keeper, task, ENDED_BY_LIMIT, LIMIT_TIMEOUT);
+	if (now < task->harder_ns)
+		return;
+	if (task->kind == TASK_SESSION && task->session.call && !task->session.is_closing) {
+		session_interrupt(keeper, task);
+	} else if (task->was_warned) {
+		task->was_warned = false;
+		task_kill(keeper, task);
+		task->harder_ns = now + KILL_PATIENCE_NS;
+	} else {
+		keeper->is_ending = true;
+	}
+}
+
+void hear_task_client(struct keeper *keeper, void *object)
+{
+	scoped(message_free) struct message request = { 0 };
+	struct task *task = object;
+	uint64_t tag = make_tag(task->id, task->session.call);
+	int number;
+
+	if (message_receive(task->client, &request) <= 0) {
+		close_fd(&task->client);
+		task_cut_short(keeper, task, ENDED_BY_CANCEL, LIMIT_COUNT);
+		keeper->is_ending = keeper->is_ending || task->ends_jail;
+		return;
+	}
+	number = (int)get_number(&request);
+	if (request.type == ASK_SIGNAL && task->kind != TASK_SESSION)
+		send_numbers(keeper->init.socket, INIT_SIGNAL, 2,
+			     (uint64_t[]){ task->id, (uint64_t)number });
+	else if (request.type == ASK_SIGNAL && (number == SIGUSR1 || number == SIGUSR2))
+		hunt(keeper, task->id, tag, tag, number);
+	else if (request.type == ASK_SIGNAL)
+		task_cut_short(keeper, task, ENDED_BY_CANCEL, LIMIT_COUNT);
+}
+
+static void store_output(struct task *task, int stream, size_t limit)
+{
+	char bytes[65536];
+
+	for (size_t stored = 0; stored < limit;) {
+		ssize_t size = read(task->streams.pipes[stream], bytes, sizeof bytes);
+
+		if (size == 0)
+			close_fd(&task->streams.pipes[stream]);
+		if (size <= 0)
+			return;
+		job_append(&task->job, stream, bytes, (size_t)size);
+		stored += (size_t)size;
+	}
+}
+
+void hear_job_output(struct keeper *keeper, void *task)
+{
+	(void)keeper;
+	store_output(task, STDOUT_FILENO, 1);
+	store_output(task, STDERR_FILENO, 1);
+}
+
+static void finish_job(struct keeper *keeper, struct task *task)
+{
+	scoped(strings_free) strings remarks = { 0 };
+
+	for (int stream = STDOUT_FILENO; stream <= STDERR_FILENO; stream++) {
+		int waiting = 0;
+
+		ioctl(task->streams.pipes[stream], FIONREAD, &waiting);
+		store_output(task, stream, (size_t)waiting + 1);
+		add_peer(keeper, take_fd(&task->streams.pipes[stream]), PEER_DRAIN);
+	}
+	report_remarks(&task->outcome, &task->command, &remarks);
+	vec_each(remark, &remarks) {
+		autofree char *line = xformat("stockade: %.4096s\n", *remark);
+
+		job_append(&task->job, STDERR_FILENO, line, strlen(line));
+	}
+	job_finish(&task->job, task->outcome.status, outcome_ending(&task->outcome));
+}
+
+static void read_cgroup(const struct keeper *keeper, struct task *task)
+{
+	struct tally now = cgroup_tally(task->cgroup, keeper->governor.dir);
+	struct usage *usage = &task->outcome.usage;
+
+	usage->cpu_ns = now.cpu_ns - task->tally.cpu_ns;
+	usage->peak_memory = cgroup_peak_memory(task->cgroup) ?: usage->peak_memory;
+	usage->reached |= (unsigned)(now.memory_kills > task->tally.memory_kills) << LIMIT_MEMORY |
+			  (unsigned)(now.refused_forks > task->tally.refused_forks) << LIMIT_PIDS;
+}
+
+void task_settle(struct keeper *keeper, struct task *task)
+{
+	autofree char *result = NULL;
+
+	task->outcome.wall_ns = task->outcome.wall_ns ?: monotonic_ns() - task->started_ns;
+	if (task->cgroup >= 0)
+		read_cgroup(keeper, task);
+	outcome_complete(&task->outcome);
+	result = xformat("status %d, by %s", task->outcome.status, outcome_ending(&task->outcome));
+	log_write(keeper->log, LOG_ENDED, DECIMAL(task->id), "", result);
+	if (task->kind == TASK_JOB)
+		finish_job(keeper, task);
+	keeper->last_used_ns = monotonic_ns();
+}
+
+/* The client may yet hand back its streams. */
+void task_tell(struct keeper *keeper, struct task *task)
+{
+	scoped(message_free) struct message ended = { .type = TELL_ENDED };
+
+	put_bytes(&ended, &task->outcome, sizeof task->outcome);
+	message_send(task->client, &ended);
+	add_peer(keeper, take_fd(&task->client), PEER_CLIENT);
+}
+
+void task_conclude(struct keeper *keeper, struct task *task)
+{
+	task_settle(keeper, task);
+	task_tell(keeper, task);
+}
+
+static void take_streams(struct keeper *keeper, struct task *task, struct message *news)
+{
+	scoped(message_free) struct message started = { .type = TELL_STARTED };
+	scoped(streams_close) struct streams streams;
+
+	get_streams(news, &streams);
+	if (task->kind == TASK_COMMAND) {
+		put_streams(&started, &streams);
+		message_send(task->client, &started);
+		return;
+	}
+	array_each(fd, streams.pipes)
+		fcntl(*fd, F_SETFL, O_NONBLOCK);
+	if (task->kind == TASK_SESSION)
+		return session_take_streams(keeper, task, &streams);
+	close_fd(&streams.pipes[STDIN_FILENO]);
+	task->streams = streams;
+	streams = NO_STREAMS;
+}
+
+static void note_exit(struct keeper *keeper, struct task *task, struct message *news)
+{
+	struct outcome *outcome = &task->outcome;
+	struct exit exit;
+
+	get_bytes(news, &exit, sizeof exit);
+	/* Another command may be on its way to init. */
+	keeper->may_have_processes = !exit.was_last || keeper->tasks.count > 1 || keeper->is_ending;
+	outcome->misfire = exit.misfire;
+	outcome->usage.cpu_ns = exit.usage.cpu_ns;
+	outcome->usage.peak_memory = MAX(outcome->usage.peak_memory, exit.usage.peak_memory);
+	outcome->wall_ns = monotonic_ns() - task->started_ns;
+	outcome->signal = WIFSIGNALED(exit.wait_status) ? WTERMSIG(exit.wait_status) : 0;
+	outcome->status = outcome->signal ? 128 + outcome->signal : WEXITSTATUS(exit.wait_status);
+	outcome->closed_session = task->kind == TASK_SESSION;
+	task->has_exited = true;
+	if (outcome->ending == ENDED_BY_ITSELF)
+		watchdog_last_look(keeper, task);
+	/* What a job that is cancelled, or a session, has started ends with it. */
+	if (task->kind == TASK_SESSION || task->was_warned)
+		task_kill(keeper, task);
+	if (task->ends_jail || keeper->is_ending) {
+		keeper->is_ending = true;
+		return;
+	}
+	task_conclude(keeper, task);
+	task->is_over = true;
+	wake_waiters(keeper, task);
+}
+
+void hear_init(struct keeper *keeper, void *unused)
+{
+	scoped(message_free) struct message news = { 0 };
+	struct task *task;
+	uint64_t number;
+
+	(void)unused;
+	if (message_receive(keeper->init.socket, &news) <= 0) {
+		close_fd(&keeper->init.socket);
+		keeper->is_ending = true;
+		return;
+	}
+	number = get_number(&news);
+	if (news.type == INIT_CLEARED) {
+		keeper->is_cleared = true;
+		if ((task = task_by_id(keeper, 1)) && task->ends_jail)
+			task->outcome.usage.cpu_ns = number;
+	} else if ((task = task_by_id(keeper, number))) {
+		task->awaits_init = false;
+		(news.type == INIT_SPAWNED ? take_streams : note_exit)(keeper, task, &news);
+	}
+}
+
+void drop_ended_tasks(struct keeper *keeper)
+{
+	size_t kept = 0;
+
+	vec_each(task, &keeper->tasks) {
+		if (!(*task)->is_over) {
+			keeper->tasks.at[kept++] = *task;
+			continue;
+		}
+		if ((*task)->cgroup >= 0)
+			governor_drop_command(&keeper->governor, (*task)->id);
+		task_free(task);
+	}
+	keeper->tasks.count = kept;
+}
+
+bool init_is_behind(const struct keeper *keeper)
+{
+	size_t count = 0;
+
+	vec_each(task, &keeper->tasks)
+		count += (*task)->awaits_init;
+	return count >= SPAWNS_IN_FLIGHT_MAX;
+}

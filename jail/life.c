@@ -1,0 +1,259 @@
+#include "jail/life.h"
+
+#include <sys/file.h>
+
+#include "base/fd.h"
+#include "base/process.h"
+#include "base/text.h"
+#include "config/keys.h"
+#include "jail/deliver.h"
+#include "jail/keeper.h"
+#include "jail/presence.h"
+#include "jail/review.h"
+
+#define LOCK_WAIT_NS (60 * NS_PER_SECOND)
+
+bool jail_is_running(const struct jail *jail)
+{
+	autoclose int keeper = presence_connect(jail->dir);
+	uint64_t since = keeper < 0 ? presence_dormant_since(jail->dir) : 0;
+
+	return keeper >= 0 ||
+	       (since && (!jail->spec.idle_ns || realtime_ns() < since + jail->spec.idle_ns));
+}
+
+int jail_ask_if_running(const struct jail *jail, const struct message *request,
+			struct client *client, struct error *err)
+{
+	close_fd(&client->socket);
+	if ((client->socket = presence_connect(jail->dir)) >= 0 &&
+	    client_ask(client, request, err) == 0)
+		return 0;
+	if (client->socket < 0 || err->code == ESRCH) {
+		error_set(err, 0, "the jail %s is not running", jail->name);
+		err->code = ESRCH;
+	}
+	return -1;
+}
+
+static int wait_a_little(const struct jail *jail, uint64_t give_up_ns, struct error *err)
+{
+	if (monotonic_ns() >= give_up_ns)
+		return fail(err, "the jail %s is still busy after a minute. Try again", jail->name);
+	sleep_ms(1);
+	return 0;
+}
+
+static int start_and_ask(struct jail *jail, const struct message *request, struct client *client,
+			 struct error *err)
+{
+	close_fd(&client->socket);
+	if (presence_await_mounts(jail->dir, err) < 0 || jail_load(jail, err) < 0 ||
+	    jail_open_view(jail, err) < 0 ||
+	    (client->socket = keeper_start(&(struct keeper_order){ jail }, err)) < 0) {
+		flock(jail->dir, LOCK_UN);
+		return -1;
+	}
+	return client_ask(client, request, err);
+}
+
+int jail_ask(struct jail *jail, const struct message *request, struct client *client,
+	     struct error *err)
+{
+	uint64_t give_up = monotonic_ns() + LOCK_WAIT_NS;
+	int result;
+
+	/* An apply that found the jail busy left its layers for the next start, which can be now.
+	 */
+	if (jail_is_unsettled(jail) && jail_await_turn(jail, err) == 0 &&
+	    jail_pause(jail, err) == 0)
+		flock(jail->dir, LOCK_UN);
+	/* The lock may be with a keeper that is not listening yet, or no longer. */
+	while ((result = jail_ask_if_running(jail, request, client, err)) < 0 &&
+	       err->code == ESRCH) {
+		if (jail->turn < 0 ? jail_await_turn(jail, err) < 0
+				   : wait_a_little(jail, give_up, err) < 0)
+			break;
+		if (flock(jail->dir, LOCK_EX | LOCK_NB) == 0) {
+			result = jail_exists(jail) ? start_and_ask(jail, request, client, err)
+						   : jail_await_turn(jail, err);
+			break;
+		}
+	}
+	jail_end_turn(jail);
+	return result;
+}
+
+/* Returns 1 if the keeper declines. */
+static int end_keeper(struct jail *jail, enum message_type how, struct error *err)
+{
+	uint64_t give_up = monotonic_ns() + LOCK_WAIT_NS;
+
+	while (flock(jail->dir, LOCK_EX | LOCK_NB) < 0) {
+		scoped(client_close) struct client client = NEW_CLIENT(NULL);
+
+		if (jail_ask_if_running(jail, &(struct message){ how }, &client, err) < 0) {
+			if (wait_a_little(jail, give_up, err) < 0)
+				return -1;
+		} else if (client_await(&client, CLIENT_ANSWERED, err) == CLIENT_ANSWERED) {
+			return 1;
+		}
+	}
+	/* A jail that `run` made may have gone with its keeper. */
+	return jail_await_turn(jail, err) ?: presence_await_processes(jail->dir, err);
+}
+
+int jail_halt(struct jail *jail, struct error *err)
+{
+	return end_keeper(jail, ASK_HALT, err);
+}
+
+int jail_pause(struct jail *jail, struct error *err)
+{
+	return end_keeper(jail, ASK_PAUSE, err);
+}
+
+int jail_stop(struct jail *jail, struct error *err)
+{
+	if (jail_await_turn(jail, err) < 0 || end_keeper(jail, ASK_STOP, err) < 0)
+		return err->code == ENOENT ? 0 : -1;
+	presence_set_dormant(jail->dir, false);
+	return 0;
+}
+
+static int check_unchanged(struct jail *jail, struct error *err)
+{
+	scoped(review_close) struct review review = { 0 };
+
+	if (jail_load(jail, err) < 0 ||
+	    review_open(jail, &(struct review_order){ 0 }, &review, err) < 0)
+		return fail_cure(err, "To remove it all the same: stockade rm --force %s",
+				 jail->name);
+	if (review_count(&review, false))
+		return fail(
+			err,
+			"the jail %s has changes that are not applied. Review them with: stockade "
+			"diff %s. Drop them with: stockade rm --force %s",
+			jail->name, jail->name, jail->name);
+	return 0;
+}
+
+int jail_remove(struct jail *jail, bool force, struct error *err)
+{
+	autofree char *discarded = NULL;
+
+	/* Once before the stop, so that a refusal disturbs nothing; and again when it is certain.
+	 */
+	if (!force && jail_is_running(jail) && check_unchanged(jail, err) < 0)
+		return -1;
+	if (jail_stop(jail, err) < 0)
+		return -1;
+	if (!jail_exists(jail))
+		return 0;
+	if (!force && check_unchanged(jail, err) < 0)
+		return -1;
+	if (!(discarded = store_discard(jail->store, jail->store->jails, jail->name)))
+		return fail_errno(err, "remove the jail %s", jail->name);
+	return 0;
+}
+
+static int ask_and_hear(const struct jail *jail, enum message_type type, struct client *client,
+			struct error *err)
+{
+	if (jail_ask_if_running(jail, &(struct message){ type }, client, err) < 0)
+		return -1;
+	return client_await(client, CLIENT_ANSWERED, err) < 0 ? -1 : 0;
+}
+
+int jail_freeze_processes(const struct jail *jail)
+{
+	scoped(client_close) struct client client = NEW_CLIENT(NULL);
+	struct error ignored;
+
+	return ask_and_hear(jail, ASK_FREEZE, &client, &ignored) < 0 ? -1 : take_fd(&client.socket);
+}
+
+void jail_ask_to_release(const struct jail *jail)
+{
+	scoped(client_close) struct client client = NEW_CLIENT(NULL);
+	struct error ignored;
+
+	ask_and_hear(jail, ASK_RELEASE, &client, &ignored);
+}
+
+/* A jail without a keeper is told what would enforce its limits if it started now. */
+int jail_vitals(struct jail *jail, struct vitals *out, struct error *err)
+{
+	scoped(client_close) struct client client = NEW_CLIENT(NULL);
+	scoped(governor_close) struct governor governor = { .dir = -1 };
+	scoped(strings_free) strings notices = { 0 };
+
+	*out = (struct vitals){ 0 };
+	if (ask_and_hear(jail, ASK_STATUS, &client, err) == 0)
+		get_bytes(&client.answer, out, sizeof *out);
+	else if (err->code != ESRCH)
+		return -1;
+	else if (governor_open(&governor, &jail->spec,
+			       jail->spec.has_user ? jail->spec.user.uid : geteuid(), false,
+			       &notices, err) == 0)
+		memcpy(out->enforced_by, governor.by, sizeof out->enforced_by);
+	return 0;
+}
+
+bool key_can_be_updated(const struct key *key)
+{
+	return streq(key->section, "net") || streq(key->section, "limits") ||
+	       streq(key->name, "label") || streq(key->name, "expires") || streq(key->name, "idle");
+}
+
+/* A new value takes the place of the old, and `--net none` empties the network's lists. */
+static bool is_superseded(const struct setting *setting, const void *context)
+{
+	const struct key *key = setting->key;
+
+	vec_each(flag, &((const struct sources *)context)->flags)
+		if ((flag->key == key && !key->is_list) ||
+		    (flag->key == key && streq(flag->value, setting->value)) ||
+		    (flag->key == key_find("net", "mode") && streq(key->section, "net")))
+			return true;
+	return false;
+}
+
+static int revise(const struct jail *jail, const struct sources *flags, struct spec *out,
+		  struct record *record, struct error *err)
+{
+	if (record_copy_settings(&jail->spec, is_superseded, flags, out, err) < 0)
+		return -1;
+	vec_each(flag, &flags->flags) {
+		if (spec_add_flag(out, flag, "/", false, err) < 0)
+			return -1;
+		if (flag->key == key_find("jail", "expires"))
+			record->expires_ns = out->expires_ns ? realtime_ns() + out->expires_ns : 0;
+	}
+	if (out->host_network != jail->spec.host_network)
+		return fail(err, "--net: a jail cannot move to or from the host's network. Make "
+				 "another jail");
+	return 0;
+}
+
+int jail_update(struct jail *jail, const struct sources *flags, void (*on_notice)(const char *),
+		struct error *err)
+{
+	scoped(client_close) struct client client = NEW_CLIENT(on_notice);
+	scoped(spec_free) struct spec spec = { 0 };
+	struct record record;
+	struct error ignored;
+
+	if (jail_take_turn(jail, err) < 0)
+		return -1;
+	record = jail->record;
+	if (revise(jail, flags, &spec, &record, err) < 0 ||
+	    record_write(jail->dir, &record, &spec, err) < 0)
+		return -1;
+	if (ask_and_hear(jail, ASK_UPDATE, &client, err) == 0 || err->code == ESRCH)
+		return 0;
+	client.on_notice = NULL;
+	if (jail_save(jail, &ignored) == 0)
+		ask_and_hear(jail, ASK_UPDATE, &client, &ignored);
+	return -1;
+}

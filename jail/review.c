@@ -1,0 +1,136 @@
+#include "jail/review.h"
+
+#include "base/fd.h"
+#include "base/path.h"
+#include "base/text.h"
+#include "config/keys.h"
+#include "fsview/git.h"
+
+static const struct spec *spec_of(const struct jail *jail)
+{
+	return jail->view.spec ?: &jail->spec;
+}
+
+static int add_territory(struct review *review, struct territory territory, struct error *err)
+{
+	struct territory *added = &review->territories[review->count++];
+
+	*added = territory;
+	added->notes = &review->notes;
+	if ((added->host = open_dir(AT_FDCWD, added->host_path)) < 0)
+		return fail_errno(err, "open the codebase %s", added->host_path);
+	if (stack_open(review->earlier.dirs, review->earlier.count, added->part, &added->old) < 0 ||
+	    stack_open(review->layers.dirs, review->layers.count, added->part, &added->new) < 0)
+		return fail_errno(err, "open the jail's layers");
+	return 0;
+}
+
+/* A frozen jail is compared with its directory, which is where its changes are to go; or with its
+ * copy, if the directory is gone. */
+static char *host_path_of(const struct jail *jail)
+{
+	const struct record *record = &jail->record;
+
+	if (record->codebase && (!record->stored || access(record->codebase, F_OK) == 0))
+		return xstrdup(record->codebase);
+	return stored_tree_path(jail->store->path, record->stored);
+}
+
+static int add_git_folder(struct review *review, uint64_t baseline_ns, struct error *err)
+{
+	const struct territory *workspace = review->territories;
+	scoped(git_place_free) struct git_place git = { 0 };
+
+	if (!git_find(workspace->host_path, workspace->host, &git) || !git.common_dir)
+		return 0;
+	if (spec_assign(&review->no_limits,
+			&(struct assignment){ key_find("paths", "write"), "**", "git", "/" },
+			err) < 0)
+		return -1;
+	rules_init(&review->git_rules, &review->no_limits);
+	return add_territory(review,
+			     (struct territory){ PART_GIT, ".git", take(git.common_dir),
+						 .rules = &review->git_rules,
+						 .baseline_ns = baseline_ns },
+			     err);
+}
+
+static int rescan(struct review *review, struct error *err)
+{
+	scoped(scan_free) struct scan scan = { 0 };
+
+	return scan_codebase(review->territories->host, review->territories->host_path,
+			     &review->rules, &scan, err);
+}
+
+/* A frozen copy never gets what was applied, so deleting such a file leaves no whiteout. */
+static void add_withdrawn(const struct jail *jail, struct territory *workspace)
+{
+	autofree char *copy_path = stored_tree_path(jail->store->path, jail->record.stored);
+	autoclose int copy = open_dir(AT_FDCWD, copy_path);
+
+	vec_each(note, workspace->notes) {
+		const char *path = path_under(PART_WORKSPACE, note->key);
+		autoclose int on_host = -1;
+		struct stacked ours;
+		struct stat st;
+
+		if (path && note->applied_ns && note_says_existed(note) &&
+		    stack_look_path(&workspace->new, path, &ours) == 0 && !ours.st.st_mode &&
+		    !ours.is_removed && faccessat(copy, path, F_OK, AT_SYMLINK_NOFOLLOW) < 0 &&
+		    (on_host = open_beneath(workspace->host, path, O_PATH | O_NOFOLLOW)) >= 0 &&
+		    fstat(on_host, &st) == 0)
+			vec_push(&workspace->list,
+				 (struct change){ xstrdup(path), version_of(&st, IN_CODEBASE) });
+	}
+	changes_sort(&workspace->list);
+}
+
+int review_open(const struct jail *jail, const struct review_order *order, struct review *out,
+		struct error *err)
+{
+	uint64_t baseline_ns = (order->at ?: &jail->record.chain)->baseline_ns;
+
+	rules_init(&out->rules, spec_of(jail));
+	if ((order->at ? chain_open(order->at, jail->store, &out->layers, err)
+		       : jail_open_layers(jail, &out->layers, err)) < 0 ||
+	    (order->from && chain_open(order->from, jail->store, &out->earlier, err) < 0) ||
+	    aliases_read(jail->dir, &out->rules, err) < 0)
+		return -1;
+	if (notes_read(out->layers.dirs, out->layers.count, &out->notes) < 0)
+		return fail_errno(err, "read the notes of %s", jail->name);
+	if (add_territory(out,
+			  (struct territory){ PART_WORKSPACE, "", host_path_of(jail),
+					      .rules = &out->rules, .baseline_ns = baseline_ns },
+			  err) < 0 ||
+	    (jail->record.codebase && add_git_folder(out, baseline_ns, err) < 0) ||
+	    (order->rescan && rescan(out, err) < 0))
+		return -1;
+	if (order->skip_comparing)
+		return 0;
+	review_each(territory, out) if (territory_compare(territory, err) < 0) return -1;
+	if (jail->record.codebase && jail->record.stored && !order->from)
+		add_withdrawn(jail, out->territories);
+	return 0;
+}
+
+void review_close(struct review *review)
+{
+	review_each(territory, review) territory_close(territory);
+	layers_close(&review->layers);
+	layers_close(&review->earlier);
+	notes_free(&review->notes);
+	rules_free(&review->rules);
+	rules_free(&review->git_rules);
+	spec_free(&review->no_limits);
+	*review = (struct review){ 0 };
+}
+
+size_t review_count(const struct review *review, bool files_only)
+{
+	size_t count = 0;
+
+	review_each(territory, review) vec_each(change, &territory->list) count +=
+		!files_only || !change_is_directory(change);
+	return count;
+}

@@ -1,0 +1,34 @@
+/* What a jail has changed, in each folder that it could apply to. */
+#pragma once
+
+#include "fsview/territory.h"
+#include "jail/jail.h"
+
+struct review {
+	struct layers layers, earlier;
+	notes notes;
+	struct rules rules;
+	struct spec no_limits; /* the git folder has no rules of its own */
+	struct rules git_rules;
+	struct territory territories[2];
+	size_t count;
+};
+
+struct review_order {
+	const struct chain *at;	  /* a snapshot, in place of the jail as it is */
+	const struct chain *from; /* a snapshot, in place of the codebase */
+	bool rescan;		  /* learn afresh what the codebase's links hide */
+	bool skip_comparing;	  /* leave the lists empty */
+};
+
+#define review_each(territory, review)                                                             \
+	for (__auto_type territory = &(review)->territories[0];                                    \
+	     territory < (review)->territories + (review)->count; territory++)
+
+/* `out` starts zeroed. The caller is in a user namespace. */
+int review_open(const struct jail *jail, const struct review_order *order, struct review *out,
+		struct error *err);
+void review_close(struct review *review);
+
+/* With `files_only`, folders are not counted. */
+size_t review_count(const struct review *review, bool files_only);

@@ -1,0 +1,288 @@
+#include "jail/snapshot.h"
+
+#include "base/copy.h"
+#include "base/fd.h"
+#include "base/lines.h"
+#include "base/path.h"
+#include "base/process.h"
+#include "base/text.h"
+#include "fsview/layer.h"
+#include "jail/life.h"
+#include "jail/presence.h"
+
+#define SNAPSHOTS_DIR "snapshots"
+#define COPY_ATTEMPTS 5
+
+static int no_such_label(const struct jail *jail, const char *label, struct error *err)
+{
+	return fail(err, "the jail %s has no snapshot %s. List them with: stockade snapshots %s",
+		    jail->name, label, jail->name);
+}
+
+int snapshot_read(const struct jail *jail, const char *label, struct snapshot *out,
+		  struct error *err)
+{
+	scoped(strings_free) strings line = { 0 };
+	autofree char *path = path_join(SNAPSHOTS_DIR, label), *text = NULL;
+	const char *at;
+	int more;
+
+	*out = (struct snapshot){ 0 };
+	if (check_name(label, "snapshot", err) < 0)
+		return -1;
+	if (!(at = text = read_text(jail->dir, path)))
+		return errno == ENOENT ? no_such_label(jail, label, err)
+				       : fail_errno(err, "read the snapshot %s", label);
+	while ((more = line_next(&at, &line)) > 0)
+		if (line_is(&line, "created", 1))
+			out->created_ns = strtoull(line.at[1], NULL, 10);
+		else if (!chain_read_line(&out->chain, jail->store, &line))
+			break;
+	return more || !out->created_ns
+		       ? fail(err, "the snapshot %s of %s is damaged", label, jail->name)
+		       : 0;
+}
+
+int snapshot_list(const struct jail *jail, strings *labels, struct error *err)
+{
+	scoped(strings_free) strings names = { 0 };
+	autoclose int dir = open_dir(jail->dir, SNAPSHOTS_DIR);
+
+	if (dir < 0 ? errno != ENOENT : list_names(dir, &names) < 0)
+		return fail_errno(err, "list the snapshots of %s", jail->name);
+	strings_sort(&names);
+	vec_each(name, &names)
+		if (**name != '.')
+			strings_add(labels, *name);
+	return 0;
+}
+
+int snapshot_remove(struct jail *jail, const char *label, struct error *err)
+{
+	autofree char *path = path_join(SNAPSHOTS_DIR, label);
+
+	if (check_name(label, "snapshot", err) < 0 || jail_take_turn(jail, err) < 0)
+		return -1;
+	if (unlinkat(jail->dir, path, 0) < 0)
+		return errno == ENOENT ? no_such_label(jail, label, err)
+				       : fail_errno(err, "remove the snapshot %s", label);
+	return 0;
+}
+
+/* The record names the layer before the rename makes it, so a kill between the two loses nothing.
+ */
+int jail_freeze_upper(struct jail *jail, struct error *err)
+{
+	struct chain *chain = &jail->record.chain;
+
+	if (faccessat(jail->dir, LAYER_UPPER, F_OK, 0) < 0)
+		return 0;
+	if (chain_make_room(chain, jail->store, err) < 0)
+		return -1;
+	chain_push(chain)->is_pending = true;
+	if (jail_save(jail, err) < 0 || store_publish(jail->store, jail->dir, LAYER_UPPER,
+						      STORE_LAYERS, chain->links[0].id, err) < 0)
+		return -1;
+	presence_forget(jail->dir);
+	chain->links[0].is_pending = false;
+	return jail_save(jail, err);
+}
+
+/* Each change to a file or to a folder's names moves a ctime. */
+static enum copy_choice add_to_fingerprint(void *context, const char *path, const struct stat *st)
+{
+	uint64_t *fingerprint = context, mixed = st->st_ino;
+
+	(void)path;
+	mixed = mixed * 1000003 + (uint64_t)st->st_size;
+	mixed = (mixed * 1000003 + (uint64_t)st->st_ctim.tv_sec) * NS_PER_SECOND +
+		(uint64_t)st->st_ctim.tv_nsec;
+	*fingerprint += mixed * 0x9e3779b97f4a7c15ull ^ mixed >> 29;
+	return COPY_WHOLE;
+}
+
+static void fingerprint_tree(int dir, uint64_t *fingerprint, unsigned depth)
+{
+	scoped(strings_free) strings names = { 0 };
+	struct stat st;
+
+	list_names(dir, &names);
+	vec_each(name, &names) {
+		autoclose int child = -1;
+
+		if (fstatat(dir, *name, &st, AT_SYMLINK_NOFOLLOW) < 0)
+			continue;
+		add_to_fingerprint(fingerprint, *name, &st);
+		if (S_ISDIR(st.st_mode) && depth < TREE_DEPTH_MAX &&
+		    (child = open_dir(dir, *name)) >= 0)
+			fingerprint_tree(child, fingerprint, depth + 1);
+	}
+}
+
+struct busy_copy {
+	const struct jail *jail;
+	bool is_frozen;
+	bool was_still;
+};
+
+static int empty_out(int dir)
+{
+	scoped(strings_free) strings names = { 0 };
+
+	if (list_names(dir, &names) < 0)
+		return -1;
+	vec_each(name, &names)
+		if (remove_tree(dir, *name) < 0)
+			return -1;
+	return 0;
+}
+
+static int fill_by_copying(int layer, void *context, struct error *err)
+{
+	struct busy_copy *copy = context;
+	autoclose int upper = open_dir(copy->jail->dir, LAYER_UPPER);
+
+	for (int attempt = 1; !copy->was_still && attempt <= COPY_ATTEMPTS; attempt++) {
+		uint64_t copied = 0, present = 0;
+		struct copy_options options = { .is_layer = true,
+						.choose = add_to_fingerprint,
+						.context = &copied };
+
+		if (upper < 0 || empty_out(layer) < 0)
+			return fail_errno(err, "copy the jail's layer");
+		if (copy_tree(upper, ".", layer, ".", &options, err) < 0) {
+			if (copy->is_frozen || attempt == COPY_ATTEMPTS)
+				return -1;
+			continue;
+		}
+		if (!copy->is_frozen)
+			fingerprint_tree(upper, &present, 0);
+		copy->was_still = copy->is_frozen || copied == present;
+	}
+	return 0;
+}
+
+/* Its processes live on, on the same upper. The copy is the snapshot's alone. */
+static int capture_busy(struct jail *jail, struct chain *out, strings *notices, struct error *err)
+{
+	struct busy_copy copy = { jail };
+	autoclose int freeze = -1;
+
+	*out = jail->record.chain;
+	if (chain_make_room(out, jail->store, err) < 0)
+		return -1;
+	freeze = jail_freeze_processes(jail);
+	copy.is_frozen = freeze >= 0;
+	if (chain_add_layer(out, jail->store, fill_by_copying, &copy, err) < 0)
+		return -1;
+	if (!copy.is_frozen)
+		strings_add(notices,
+			    copy.was_still
+				    ? "without a cgroup the jail's processes could not be frozen, "
+				      "so its files were copied until they held still"
+				    : "without a cgroup the jail's processes could not be frozen, "
+				      "and its files never held still: one that was being written "
+				      "may be saved half done");
+	return 0;
+}
+
+static int capture(struct jail *jail, struct chain *out, strings *notices, struct error *err)
+{
+	int is_busy = jail_pause(jail, err);
+
+	if (is_busy)
+		return is_busy < 0 ? -1 : capture_busy(jail, out, notices, err);
+	if (jail_freeze_upper(jail, err) < 0)
+		return -1;
+	*out = jail->record.chain;
+	return 0;
+}
+
+int jail_snapshot(struct jail *jail, const char *label, strings *notices, struct error *err)
+{
+	scoped(buf_free) struct buf text = { 0 };
+	autoclose int dir = -1, hold = -1;
+	struct chain chain;
+
+	if (check_name(label, "snapshot", err) < 0 || jail_take_turn(jail, err) < 0)
+		return -1;
+	if ((dir = open_or_make_dir(jail->dir, SNAPSHOTS_DIR, S_IRWXU)) < 0)
+		return fail_errno(err, "save a snapshot of %s", jail->name);
+	if (faccessat(dir, label, F_OK, 0) == 0)
+		return fail(err,
+			    "the jail %s has a snapshot %s. Choose another label, or drop that one "
+			    "with: "
+			    "stockade rm %s@%s",
+			    jail->name, label, jail->name, label);
+	hold = store_hold(jail->store);
+	if (capture(jail, &chain, notices, err) < 0)
+		return -1;
+	line_add(&text, "created", DECIMAL(realtime_ns()), NULL);
+	chain_add_lines(&chain, &text);
+	return replace_file(dir, label, text.data) < 0
+		       ? fail_errno(err, "save the snapshot %s", label)
+		       : 0;
+}
+
+int jail_reset(struct jail *jail, const char *label, struct error *err)
+{
+	struct snapshot target = { .chain.baseline_ns = realtime_ns() };
+	autofree char *discarded = NULL;
+	autoclose int hold = -1;
+
+	if (jail_take_turn(jail, err) < 0 ||
+	    (label && snapshot_read(jail, label, &target, err) < 0) || jail_halt(jail, err) < 0)
+		return -1;
+	hold = store_hold(jail->store);
+	if (!(discarded = store_discard(jail->store, jail->dir, LAYER_UPPER)) && errno != ENOENT)
+		return fail_errno(err, "reset the jail %s", jail->name);
+	presence_forget(jail->dir);
+	jail->record.chain = target.chain;
+	return jail_save(jail, err);
+}
+
+static char *copy_or_null(const char *text)
+{
+	return text ? xstrdup(text) : NULL;
+}
+
+int jail_fork(struct jail *jail, const char *label, const char *name, strings *notices,
+	      struct error *err)
+{
+	scoped(jail_close) struct jail child = NO_JAIL;
+	scoped(rules_free) struct rules rules = { 0 };
+	const struct record *record = &jail->record;
+	struct snapshot source;
+	autoclose int hold = -1;
+
+	if (check_name(name, "jail", err) < 0 || jail_take_turn(jail, err) < 0)
+		return -1;
+	hold = store_hold(jail->store);
+	if ((label ? snapshot_read(jail, label, &source, err)
+		   : capture(jail, &source.chain, notices, err)) < 0)
+		return -1;
+	child.store = jail->store;
+	child.record = (struct record){ .codebase = copy_or_null(record->codebase),
+					.known_as = copy_or_null(record->known_as),
+					.stored = copy_or_null(record->stored),
+					.chain = source.chain };
+	rules_init(&rules, &jail->spec);
+	return aliases_read(jail->dir, &rules, err) ?: jail_publish(&child, name, &jail->spec, err)
+		       ?: aliases_write(child.dir, &rules, err);
+}
+
+int jail_add_layer(struct jail *jail, layer_filler *fill, void *context, struct error *err)
+{
+	autoclose int hold = -1;
+	int is_busy;
+
+	if (jail_take_turn(jail, err) < 0 || (is_busy = jail_pause(jail, err)) < 0)
+		return -1;
+	if (is_busy)
+		return fail(err,
+			    "the jail %s has processes. End them first, with: stockade stop %s",
+			    jail->name, jail->name);
+	hold = store_hold(jail->store);
+	return jail_freeze_upper(jail, err) ?: chain_make_room(&jail->record.chain, jail->store, err)
+		       ?: chain_add_layer(&jail->record.chain, jail->store, fill, context, err) ?: jail_save(jail, err);
+}
