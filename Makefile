@@ -12,9 +12,7 @@ PKG_CONFIG ?= pkg-config
 CFLAGS ?= -O2 -g
 # Static, as loading libraries would take a fifth of a jail's start. LINKAGE=-pie links them shared.
 LINKAGE = -static-pie $(RESOLVER_STUBS)
-# libnl refers to these, and we never call it so. Linked in, they would bring glibc's NSS with them.
-RESOLVER_STUBS = $(foreach name,getaddrinfo getnameinfo freeaddrinfo getprotobyname \
-	getprotobynumber,-Wl,--defsym=$(name)=abort)
+include netns/link.mk
 
 LIBRARIES = libseccomp libnl-3.0 inih jansson
 WARNINGS = -Wall -Wextra -Werror -Wshadow -Wformat=2 -Wstrict-prototypes -Wmissing-prototypes \

@@ -57,6 +57,12 @@ const struct key keys[] = {
 
 	{ "net", "mode", "--net", "none|host", "loopback alone (default), or the host's network",
 	  .fallback = "none", .set = set_network, .narrows = network_narrows },
+	{ "net", "allow", "--allow", "HOST[:PORT]", "let it reach a host; *.example.org works",
+	  .is_list = true, .set = add_allowed_host },
+	{ "net", "publish", "--publish", "[[ADDRESS:]HOSTPORT:]PORT", "let the host reach a port in it",
+	  .is_list = true, .set = add_published_port },
+	{ "net", "host-port", "--host-port", "PORT", "let it reach a port on the host's loopback",
+	  .is_list = true, .set = add_host_port },
 
 	{ "limits", "memory", "--memory", "SIZE", "memory and swap together, such as 512M",
 	  LIMIT_KEY(LIMIT_MEMORY) },

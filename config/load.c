@@ -198,7 +198,7 @@ int spec_load(const struct sources *sources, struct spec *out, struct error *err
 		return fail(err, "the current directory is gone. Change to one that exists");
 	if ((sources->only_file ? load_only : load_all)(&loader, sources) < 0)
 		return -1;
-	return load_state(&loader, sources->only_file);
+	return net_spec_check(out, err) < 0 ? -1 : load_state(&loader, sources->only_file);
 }
 
 void sources_free(struct sources *sources)

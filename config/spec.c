@@ -75,6 +75,7 @@ void spec_free(struct spec *spec)
 	vec_free(&spec->denied_calls);
 	strings_free(&spec->labels);
 	strings_free(&spec->env);
+	net_spec_free(&spec->net);
 	*spec = (struct spec){ 0 };
 }
 

@@ -6,6 +6,7 @@
 #include "base/dir.h"
 #include "base/pattern.h"
 #include "config/limits.h"
+#include "config/net.h"
 
 #define SPEC_RULES_MAX 10000
 #define SPEC_SETTINGS_MAX 20000
@@ -72,6 +73,7 @@ struct spec {
 	VEC(struct rule) rules; /* the preset's come first */
 	VEC(struct mount_spec) mounts;
 	bool host_network;
+	struct net_spec net;
 	struct limits limits;
 	bool strict;
 	call_numbers allowed_calls, denied_calls;

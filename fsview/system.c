@@ -143,7 +143,10 @@ static int generate_etc(const struct view *view, int etc)
 		{ "passwd", passwd_text(&view->identity) },
 		{ "group", group_text(&view->identity) },
 		{ "hosts", network_text(view->spec, hosts, "/etc/hosts") },
-		{ "resolv.conf", network_text(view->spec, "", "/etc/resolv.conf") },
+		{ "resolv.conf",
+		  network_text(view->spec,
+			       view->spec->host_network ? "" : "nameserver " JAIL_RESOLVER "\n",
+			       "/etc/resolv.conf") },
 		{ "hostname", xstrdup(JAIL_HOSTNAME "\n") },
 		{ "nsswitch.conf", xstrdup("passwd: files\ngroup: files\nhosts: files dns\n") },
 	};

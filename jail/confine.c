@@ -8,6 +8,7 @@
 #include <sys/syscall.h>
 
 #include "base/fd.h"
+#include "netns/abstract.h"
 
 static const int needed_powers[] = { CAP_SYS_ADMIN, CAP_SETPCAP, CAP_SETUID, CAP_SETGID };
 
@@ -87,6 +88,11 @@ static int shut_out_commands(struct confinement *confinement)
 	return prctl(PR_SET_DUMPABLE, 0) < 0 ? -1 : prctl(PR_SET_PDEATHSIG, SIGKILL);
 }
 
+static int scope_sockets(struct confinement *confinement)
+{
+	return confinement->shares_network ? abstract_sockets_scope() : 0;
+}
+
 static int load_filter(struct confinement *confinement)
 {
 	return filter_load(&confinement->filters.jail, 0);
@@ -102,7 +108,8 @@ int confine(struct confinement *confinement, struct error *err)
 		{ "empty the bounding set", empty_bounding_set }, /* needs CAP_SETPCAP */
 		{ "change user", become_user },			  /* may clear the capabilities */
 		{ "drop capabilities", drop_capabilities },	  /* reads them back */
-		{ "protect init", shut_out_commands },	    /* a change of user undoes both parts */
+		{ "protect init", shut_out_commands }, /* a change of user undoes both parts */
+		{ "shut out the host's abstract sockets", scope_sockets }, /* needs no-new-privs */
 		{ "load the seccomp filter", load_filter }, /* last: it forbids the first */
 	};
 

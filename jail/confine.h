@@ -5,6 +5,7 @@
 
 struct confinement {
 	struct owner owner;
+	bool shares_network;
 	struct filters filters;
 };
 

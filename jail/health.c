@@ -12,6 +12,7 @@
 #include "fsview/layer.h"
 #include "jail/client.h"
 #include "jail/keeper.h"
+#include "netns/abstract.h"
 
 #define OLDEST_KERNEL "5.15"
 
@@ -130,6 +131,17 @@ static enum grade examine_limits(const struct spec *spec, struct error *said)
 			delegation.path);
 }
 
+static enum grade examine_network(const struct spec *spec, struct error *said)
+{
+	(void)spec;
+	if (abstract_sockets_can_be_scoped())
+		return conclude(GRADE_OK, said,
+				"Landlock keeps the host's abstract sockets from --net host");
+	return conclude(GRADE_WEAK, said,
+			"with --net host, the host's abstract unix sockets are within reach. Use "
+			"--allow instead, or Linux 6.12 or later with Landlock");
+}
+
 /* In a child, as an examination may enter a namespace or a cgroup. */
 static struct finding examine(const char *subject, examination *run, const struct spec *spec)
 {
@@ -163,7 +175,7 @@ void health_examine(const struct spec *spec, findings *out)
 	} examinations[] = {
 		{ "kernel", examine_kernel }, { "namespaces", examine_namespaces },
 		{ "state", examine_state },   { "jail", examine_jail },
-		{ "limits", examine_limits },
+		{ "limits", examine_limits }, { "network", examine_network },
 	};
 
 	array_each(each, examinations)

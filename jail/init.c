@@ -151,6 +151,7 @@ static int set_up(struct init *init, struct error *err)
 	if (message_receive(INIT_SOCKET, &setup) <= 0 || setup.type != INIT_SETUP)
 		return fail(err, "init got no instructions");
 	get_bytes(&setup, &init->confinement.owner, sizeof init->confinement.owner);
+	init->confinement.shares_network = get_number(&setup);
 	get_buf(&setup, &init->confinement.filters.jail);
 	get_buf(&setup, &init->confinement.filters.command);
 	if (confine(&init->confinement, err) < 0)

@@ -111,14 +111,20 @@ static int await_init(struct keeper *keeper, struct error *err)
 	return 0;
 }
 
+static int connect_network(struct keeper *keeper, struct error *err)
+{
+	return network_apply(&keeper->network, keeper->order.view->spec, keeper->init.pidfd,
+			     keeper->log, err);
+}
+
 static int start(struct keeper *keeper, struct error *err)
 {
 	static int (*const steps[])(struct keeper *, struct error *) = {
 		leave_client,		   /* so that Ctrl-Z on the client stops no timer */
 		govern,	      gain_powers, /* the scan must see all that the overlay can */
-		plan_view,    prepare_layer, start_init,
+		plan_view,    prepare_layer,   start_init,
 		announce, /* while init builds the root, and before any command runs */
-		await_init,
+		await_init,   connect_network,
 	};
 
 	array_each(step, steps)
@@ -220,6 +226,7 @@ static void finish(struct keeper *keeper, const struct error *failure)
 
 	if (!failure)
 		end_processes(keeper);
+	network_stop(&keeper->network);
 	presence_withdraw(jail->dir);
 	if (keeper->command.id)
 		keeper_settle_outcome(keeper);

@@ -6,6 +6,7 @@
 #include "jail/launch.h"
 #include "jail/protocol.h"
 #include "jail/watchdog.h"
+#include "netns/network.h"
 
 struct running {
 	uint64_t id;
@@ -20,6 +21,7 @@ struct keeper {
 	struct governor governor;
 	struct init_handle init;
 	struct watchdog watchdog;
+	struct network network;
 	int listener, signals, log;
 	int owner; /* the first client, with whom the jail ends */
 	VEC(int) visitors;
