@@ -1,0 +1,64 @@
+/* What a jail may reach, and what may reach it. */
+#pragma once
+
+#include "base/error.h"
+#include "config/net_address.h"
+
+#define JAIL_RESOLVER "127.0.0.53"
+
+/* In a jail, an address from 198.18.0.0/15 stands in for each allowed name. The range is reserved
+ * for benchmarks, so nothing real is hidden by it. */
+#define STAND_IN_FIRST 0xc6120000u
+#define STAND_IN_COUNT (1u << 17)
+/* 198.18.0.1, which the jail has for its own. */
+#define JAIL_ADDRESS (STAND_IN_FIRST + 1)
+
+#define NET_ALLOWED_MAX 2048 /* pairs of host and port */
+#define NET_PORTS_MAX 256    /* published ones, and again the host's */
+
+#define HTTP_PORT 80
+#define HTTPS_PORT 443
+
+/* The entries hold no pointers, so that they can be sent to the relay as they are. */
+struct allowed_host {
+	enum {
+		ALLOW_NAME,
+		ALLOW_SUBDOMAINS,
+		ALLOW_ADDRESS
+	} kind;
+	char name[HOST_NAME_SIZE];
+	struct in6_addr address;
+	uint16_t port;
+};
+
+struct published_port {
+	struct endpoint on_host;
+	uint16_t port;
+};
+
+struct net_spec {
+	VEC(struct allowed_host) allowed;
+	VEC(struct published_port) published;
+	VEC(uint16_t) host_ports;
+};
+
+struct spec;
+struct setting;
+
+int add_allowed_host(struct spec *spec, const struct setting *setting, struct error *err);
+int add_published_port(struct spec *spec, const struct setting *setting, struct error *err);
+int add_host_port(struct spec *spec, const struct setting *setting, struct error *err);
+/* For a spec that is complete. */
+int net_spec_check(const struct spec *spec, struct error *err);
+void net_spec_free(struct net_spec *net);
+
+/* net_rules.c */
+#define ANY_PORT 0
+
+bool net_spec_is_empty(const struct net_spec *net);
+bool allowed_host_covers(const struct allowed_host *allowed, const char *name);
+bool net_allows_name(const struct net_spec *net, const char *name, uint16_t port);
+bool net_allows_address(const struct net_spec *net, struct endpoint endpoint);
+bool net_has_host_port(const struct net_spec *net, uint16_t port);
+/* The jail's port that is published there, or 0. */
+uint16_t net_published_at(const struct net_spec *net, struct endpoint on_host);

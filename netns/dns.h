@@ -1,0 +1,57 @@
+/* DNS messages: the jail's queries and our replies, and our queries and the nameservers' replies.
+ * Nothing here makes a system call, and no compression pointer is ever followed. */
+#pragma once
+
+#include "base/buf.h"
+#include "config/net_address.h"
+
+#define DNS_PORT 53
+#define ADDRESSES_MAX 16
+
+enum dns_type {
+	DNS_A = 1,
+	DNS_AAAA = 28
+};
+
+enum dns_code {
+	DNS_NO_ERROR = 0,
+	DNS_SERVER_FAILURE = 2,
+	DNS_NO_SUCH_NAME = 3
+};
+
+struct dns_question {
+	uint16_t id, type;
+	char name[HOST_NAME_SIZE]; /* spelt with host_name_letter */
+};
+
+struct dns_query {
+	struct dns_question question;
+	/* The question as it came, for the reply: some clients check the case of its letters. */
+	const uint8_t *wire;
+	size_t wire_size;
+};
+
+struct addresses {
+	struct in6_addr at[ADDRESSES_MAX];
+	size_t count;
+};
+
+struct dns_reply {
+	struct dns_question question;
+	unsigned code;
+	bool is_truncated;
+	struct addresses addresses;
+	uint32_t seconds_to_live;
+};
+
+/* Drops what does not fit. */
+void addresses_add(struct addresses *list, struct in6_addr address);
+
+bool dns_read_query(const uint8_t *packet, size_t size, struct dns_query *out);
+/* `ipv4`, unless it is 0, answers a question of type A. */
+void dns_add_reply(struct buf *out, const struct dns_query *query, enum dns_code code,
+		   uint32_t ipv4);
+
+/* The name must be a valid one. */
+void dns_add_query(struct buf *out, const struct dns_question *question);
+bool dns_read_reply(const uint8_t *packet, size_t size, struct dns_reply *out);

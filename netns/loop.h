@@ -1,0 +1,48 @@
+/* The relay's event loop. With no alarm set, it sleeps until a descriptor is ready. */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+#include <sys/epoll.h>
+#include <sys/queue.h>
+
+#define LOOP_BATCH 64
+
+struct watch {
+	int fd; /* its own, or -1 */
+	void (*ready)(void *owner, uint32_t events);
+	void *owner;
+};
+
+struct alarm {
+	void (*ring)(void *owner);
+	void *owner;
+	uint64_t due_ns; /* 0 unless it is set */
+	LIST_ENTRY(alarm) link;
+};
+
+struct loop {
+	int epoll;
+	struct epoll_event batch[LOOP_BATCH];
+	int batch_size;
+	LIST_HEAD(, alarm) alarms;
+};
+
+/* Those that can fail report by errno. */
+int loop_open(struct loop *loop);
+/* Waits once, and calls whatever is ready or due. */
+int loop_turn(struct loop *loop);
+
+int watch_start(struct loop *loop, struct watch *watch, uint32_t events);
+/* An edge-triggered watch is told again of all that is ready. */
+int watch_change(struct loop *loop, struct watch *watch, uint32_t events);
+/* No event reaches it afterwards, even from this turn, so its owner may be freed. */
+void watch_close(struct loop *loop, struct watch *watch);
+
+void alarm_set(struct loop *loop, struct alarm *alarm, unsigned milliseconds);
+void alarm_clear(struct alarm *alarm);
+
+/* LIST_FOREACH for a body that may free the item. The entry must be named `link`. */
+#define list_each(item, head)                                                                      \
+	for (__typeof__(*LIST_FIRST(head)) *item = LIST_FIRST(head), *next_;                       \
+	     item && (next_ = LIST_NEXT(item, link), true); item = next_)

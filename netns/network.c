@@ -1,0 +1,127 @@
+#include "netns/network.h"
+
+#include <poll.h>
+#include <signal.h>
+#include <sys/prctl.h>
+#include <sys/wait.h>
+
+#include "base/fd.h"
+#include "netns/porter.h"
+#include "netns/relay.h"
+
+#define REPLY_MS 10000
+#define FINISH_MS 2000
+
+/* The keeper reaps no child but by its pid, so ours cannot have been reused. */
+static void end_children(struct network *network)
+{
+	const pid_t children[] = { network->relay, network->porter };
+
+	array_each(child, children)
+		if (*child > 0)
+			kill(*child, SIGKILL);
+	array_each(child, children)
+		if (*child > 0)
+			TEMP_FAILURE_RETRY(waitpid(*child, NULL, 0));
+	if (network->relay > 0)
+		close(network->socket);
+	*network = (struct network){ 0 };
+}
+
+static pid_t fork_child(const char *name, const int *keep, size_t count)
+{
+	pid_t keeper = getpid(), pid = fork();
+
+	if (pid == 0 &&
+	    (prctl(PR_SET_PDEATHSIG, SIGKILL) < 0 || getppid() != keeper ||
+	     prctl(PR_SET_NAME, name) < 0 || chdir("/") < 0 || close_others(keep, count) < 0))
+		_exit(1);
+	return pid;
+}
+
+/* Returns the socket to it. */
+static int start_porter(struct network *network, int init_pidfd)
+{
+	int ends[2];
+
+	if (message_socketpair(ends) < 0)
+		return -1;
+	network->porter = fork_child("stockade-porter", (int[]){ ends[1], init_pidfd }, 2);
+	if (network->porter == 0) {
+		porter_run(ends[1], init_pidfd);
+		_exit(0);
+	}
+	close_fd(&ends[1]);
+	if (network->porter < 0)
+		close_fd(&ends[0]);
+	return ends[0];
+}
+
+static int start_relay(struct network *network, int init_pidfd, int log)
+{
+	autoclose int porter = start_porter(network, init_pidfd);
+	int ends[2];
+
+	if (porter < 0 || message_socketpair(ends) < 0)
+		return -1;
+	network->relay = fork_child("stockade-relay", (int[]){ ends[1], porter, log }, 3);
+	if (network->relay == 0) {
+		relay_run(ends[1], porter, log);
+		_exit(0);
+	}
+	close_fd(&ends[1]);
+	if (network->relay < 0)
+		close_fd(&ends[0]);
+	return network->socket = ends[0];
+}
+
+/* The relay speaks only when asked, so at any other time this means that it is dead. */
+static bool is_readable(const struct network *network, int milliseconds)
+{
+	return TEMP_FAILURE_RETRY(
+		       poll(&(struct pollfd){ network->socket, POLLIN }, 1, milliseconds)) > 0;
+}
+
+/* A relay that may be keeping to the old rules in silence is not left alive. */
+static int send_rules(struct network *network, const struct net_spec *rules, struct error *err)
+{
+	scoped(message_free) struct message request = { .type = RELAY_RULES }, reply = { 0 };
+
+	put_net_spec(&request, rules);
+	/* If it failed as it started, its own account of that is waiting to be read. */
+	if (message_send(network->socket, &request) < 0 && errno != EPIPE && errno != ECONNRESET)
+		return fail_errno(err, "instruct the network relay");
+	if (is_readable(network, REPLY_MS) && message_receive(network->socket, &reply) > 0)
+		return reply.type == RELAY_IN_FORCE ? 0 : fail(err, "%s", get_text(&reply));
+	end_children(network);
+	return fail(err, "the network relay did not answer, so the jail is cut off. Try again");
+}
+
+int network_apply(struct network *network, const struct spec *spec, int init_pidfd, int log,
+		  struct error *err)
+{
+	bool is_wanted = !net_spec_is_empty(&spec->net);
+
+	if (is_wanted && net_spec_check(spec, err) < 0)
+		return -1;
+	if (network->relay && (!is_wanted || is_readable(network, 0)))
+		end_children(network);
+	if (!is_wanted)
+		return 0;
+	if (network->relay)
+		return send_rules(network, &spec->net, err);
+	if (start_relay(network, init_pidfd, log) < 0)
+		error_set(err, errno, "cannot start the network relay");
+	else if (send_rules(network, &spec->net, err) == 0)
+		return 0;
+	end_children(network);
+	return -1;
+}
+
+void network_stop(struct network *network)
+{
+	if (network->relay &&
+	    message_send(network->socket, &(struct message){ .type = RELAY_FINISH }) == 0)
+		is_readable(network, FINISH_MS);
+	end_children(network);
+}

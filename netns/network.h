@@ -1,0 +1,25 @@
+/* A jail's ways out and in. Its namespace has loopback alone, so no packet leaves it. Whatever
+ * crosses is carried by the relay, from one socket to another:
+ *
+ *     keeper --rules--> relay <--sockets-- porter
+ *                       |   |
+ *       the host's namespace  the jail's, where the porter makes them
+ *
+ * Both are children of the keeper and die with it. If either dies, nothing crosses. */
+#pragma once
+
+#include "config/spec.h"
+
+/* A zeroed one has no relay. */
+struct network {
+	pid_t relay, porter;
+	int socket; /* to the relay, if there is one */
+};
+
+/* Called by the keeper once init is ready and before any command runs, and again with each changed
+ * spec while the jail runs. On failure what held before still holds, or else nothing crosses. */
+int network_apply(struct network *network, const struct spec *spec, int init_pidfd, int log,
+		  struct error *err);
+/* Call it once the jail's processes are dead. It waits up to two seconds for what they sent to be
+ * delivered. When it returns, the published ports are free. */
+void network_stop(struct network *network);

@@ -1,0 +1,118 @@
+#include "netns/porter.h"
+
+#include <sched.h>
+
+#include "base/fd.h"
+#include "base/message.h"
+#include "netns/cage.h"
+#include "netns/loopback.h"
+#include "netns/sockets.h"
+
+#define OWN_NAMESPACE "/proc/self/ns/net"
+#define READING (O_RDONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC)
+
+static const struct {
+	int family, type, protocol;
+	const char *path;
+} errands[ERRAND_COUNT] = {
+	[FETCH_TCP4] = { AF_INET, SOCK_STREAM },
+	[FETCH_TCP6] = { AF_INET6, SOCK_STREAM },
+	[FETCH_UDP4] = { AF_INET, SOCK_DGRAM },
+	[FETCH_RAW_TCP4] = { AF_INET, SOCK_RAW, IPPROTO_TCP },
+	[FETCH_RAW_TCP6] = { AF_INET6, SOCK_RAW, IPPROTO_TCP },
+	[FETCH_HOSTS] = { .path = "/etc/hosts" },
+	[FETCH_RESOLV_CONF] = { .path = "/etc/resolv.conf" },
+};
+
+static const struct permit permits[] = {
+	{ SCMP_SYS(socket), { ARGUMENT_IS(0, AF_INET) } },
+	{ SCMP_SYS(socket), { ARGUMENT_IS(0, AF_INET6) } },
+	{ SCMP_SYS(openat),
+	  { { 2, SCMP_CMP_MASKED_EQ, O_ACCMODE | O_CREAT | O_TRUNC, O_RDONLY } } },
+};
+
+/* A jail that started on the host's network is still there, whatever its spec has become. Routing
+ * every address to that loopback would cut the host off. */
+static int enter_jail(int init_pidfd, struct error *err)
+{
+	struct stat before, after;
+
+	if (stat(OWN_NAMESPACE, &before) < 0 || setns(init_pidfd, CLONE_NEWNET) < 0 ||
+	    stat(OWN_NAMESPACE, &after) < 0)
+		return fail_errno(err, "enter the jail's network namespace");
+	if (before.st_ino == after.st_ino)
+		return fail(err, "the jail is running on the host's network. Stop it first");
+	return 0;
+}
+
+/* Raw sockets need no capability: whoever made a user namespace has them all over it. */
+static int set_up(int init_pidfd, struct error *err)
+{
+	if (enter_jail(init_pidfd, err) < 0 || loopback_claim_all(err) < 0)
+		return -1;
+	close(init_pidfd);
+	return cage_enter(&(struct cage){ 0, permits, ARRAY_LEN(permits) }, err);
+}
+
+static int run_errand(uint32_t errand)
+{
+	if (errand >= ERRAND_COUNT)
+		return fail_with(EINVAL);
+	if (errands[errand].path)
+		return openat(AT_FDCWD, errands[errand].path, READING);
+	return socket(errands[errand].family, errands[errand].type | SOCKET_FLAGS,
+		      errands[errand].protocol);
+}
+
+/* The type of a reply is an errno. */
+static bool serve_once(int relay)
+{
+	scoped(message_free) struct message request = { 0 }, reply = { 0 };
+	autoclose int fetched = -1;
+
+	if (message_receive(relay, &request) <= 0)
+		return false;
+	fetched = run_errand(request.type);
+	reply.type = fetched < 0 ? (uint32_t)errno : 0;
+	put_fd(&reply, fetched);
+	return message_send(relay, &reply) == 0;
+}
+
+/* Its first words are why it cannot work, or "". */
+void porter_run(int relay, int init_pidfd)
+{
+	struct error err;
+	bool is_ready = set_up(init_pidfd, &err) == 0;
+
+	message_send_text(relay, 0, is_ready ? "" : err.text);
+	while (is_ready)
+		is_ready = serve_once(relay);
+}
+
+int porter_await(int porter, struct error *err)
+{
+	scoped(message_free) struct message news = { 0 };
+	const char *trouble = message_receive(porter, &news) > 0
+				      ? get_text(&news)
+				      : "the network relay's porter died as it started";
+
+	return *trouble ? fail(err, "%s", trouble) : 0;
+}
+
+int porter_fetch(int porter, enum errand errand)
+{
+	scoped(message_free) struct message reply = { 0 };
+	int result;
+
+	if (message_send(porter, &(struct message){ .type = errand }) < 0 ||
+	    (result = message_receive(porter, &reply)) < 0)
+		return -1;
+	if (result == 0 || reply.type)
+		return fail_with(result ? (int)reply.type : EPIPE);
+	return get_fd(&reply);
+}
+
+int jail_socket_for(int porter, struct in6_addr address)
+{
+	return porter_fetch(porter, address_is_ipv4(address) ? FETCH_TCP4 : FETCH_TCP6);
+}

@@ -1,0 +1,172 @@
+#include "netns/relay.h"
+
+#include <linux/capability.h>
+#include <signal.h>
+#include <sys/param.h>
+#include <sys/resource.h>
+
+#include "base/fd.h"
+#include "netns/cage.h"
+#include "netns/porter.h"
+#include "netns/relaying.h"
+#include "netns/sockets.h"
+
+/* Descriptors for all but doors and connections. */
+#define FDS_RESERVED (LOOKUPS_MAX + 2 * PIPES_MAX + 32)
+#define FDS_WANTED (FDS_RESERVED + 2 * CONNECTIONS_MAX + DOORS_MAX)
+
+#define SOCKET_OF(family, type)                                                                    \
+	{                                                                                          \
+		SCMP_SYS(socket),                                                                  \
+		{                                                                                  \
+			ARGUMENT_IS(0, family), ARGUMENT_IS(1, (type) | SOCKET_FLAGS),             \
+				ARGUMENT_IS(2, 0)                                                  \
+		}                                                                                  \
+	}
+
+/* It can open no file and no unix socket, start nothing, and signal or trace no one. */
+/* clang-format off */
+static const struct permit permits[] = {
+	SOCKET_OF(AF_INET, SOCK_STREAM), SOCKET_OF(AF_INET6, SOCK_STREAM),
+	SOCKET_OF(AF_INET, SOCK_DGRAM), SOCKET_OF(AF_INET6, SOCK_DGRAM),
+	{ SCMP_SYS(bind) }, { SCMP_SYS(listen) }, { SCMP_SYS(accept4) }, { SCMP_SYS(connect) },
+	{ SCMP_SYS(shutdown) }, { SCMP_SYS(sendto) }, { SCMP_SYS(recvfrom) },
+	{ SCMP_SYS(getsockopt), { ARGUMENT_IS(1, SOL_SOCKET), ARGUMENT_IS(2, SO_ERROR) } },
+	/* By level and name, as netfilter's tables are set by this call too. */
+	{ SCMP_SYS(setsockopt), { ARGUMENT_IS(1, SOL_SOCKET) } },
+	{ SCMP_SYS(setsockopt), { ARGUMENT_IS(1, IPPROTO_TCP) } },
+	{ SCMP_SYS(setsockopt), { ARGUMENT_IS(1, SOL_IP), ARGUMENT_IS(2, IP_FREEBIND) } },
+	{ SCMP_SYS(setsockopt), { ARGUMENT_IS(1, SOL_IPV6), ARGUMENT_IS(2, IPV6_V6ONLY) } },
+	{ SCMP_SYS(pipe2) }, { SCMP_SYS(splice) },
+	{ SCMP_SYS(fcntl), { ARGUMENT_IS(1, F_SETPIPE_SZ) } },
+	{ SCMP_SYS(epoll_ctl) }, { SCMP_SYS(epoll_wait) }, { SCMP_SYS(epoll_pwait) },
+	{ SCMP_SYS(poll) }, { SCMP_SYS(ppoll) }, { SCMP_SYS(clock_gettime) }, { SCMP_SYS(getrandom) },
+	/* The resolver files, long messages, and the log. */
+	{ SCMP_SYS(read) }, { SCMP_SYS(lseek) }, { SCMP_SYS(write) }, { SCMP_SYS(fstat) },
+	{ SCMP_SYS(newfstatat), { ARGUMENT_IS(3, AT_EMPTY_PATH) } },
+};
+/* clang-format on */
+
+#define put_vec(message, vec)                                                                      \
+	(put_number(message, (vec)->count),                                                        \
+	 put_bytes(message, (vec)->at, (vec)->count * sizeof *(vec)->at))
+#define get_vec(message, vec)                                                                      \
+	((vec)->count = get_number(message), vec_reserve(vec, (vec)->count),                       \
+	 get_bytes(message, (vec)->at, (vec)->count * sizeof *(vec)->at))
+
+void put_net_spec(struct message *message, const struct net_spec *net)
+{
+	put_vec(message, &net->allowed);
+	put_vec(message, &net->published);
+	put_vec(message, &net->host_ports);
+}
+
+static void get_net_spec(struct message *message, struct net_spec *net)
+{
+	get_vec(message, &net->allowed);
+	get_vec(message, &net->published);
+	get_vec(message, &net->host_ports);
+}
+
+/* All that can fail comes first, so that the change is made whole or not at all. */
+static int change_rules(struct relay *relay, struct message *request, struct error *err)
+{
+	struct net_spec rules = { 0 };
+
+	get_net_spec(request, &rules);
+	if (doors_open_fixed(relay, &rules, err) < 0) {
+		net_spec_free(&rules);
+		doors_review(relay);
+		return -1;
+	}
+	net_spec_free(&relay->rules);
+	relay->rules = rules;
+	connections_review(relay);
+	doors_review(relay);
+	names_review(relay);
+	return 0;
+}
+
+static void finish(struct relay *relay)
+{
+	relay->is_finishing = true;
+	watch_close(&relay->loop, &relay->resolver);
+	doors_finish(relay);
+	connections_review(relay);
+	refusals_catch_up(relay);
+}
+
+static void on_keeper(void *owner, uint32_t events)
+{
+	struct relay *relay = owner;
+	scoped(message_free) struct message request = { 0 };
+	struct error err;
+
+	(void)events;
+	if (message_receive(relay->keeper.fd, &request) <= 0)
+		_exit(1);
+	if (request.type == RELAY_FINISH)
+		finish(relay);
+	else if (change_rules(relay, &request, &err) < 0)
+		message_send_text(relay->keeper.fd, RELAY_FAILED, err.text);
+	else
+		message_send_text(relay->keeper.fd, RELAY_IN_FORCE, "");
+}
+
+/* Half a relay is worse than none, which the keeper can replace. */
+static void on_porter_gone(void *owner, uint32_t events)
+{
+	(void)owner;
+	(void)events;
+	_exit(1);
+}
+
+/* Under a low limit, connections get three quarters of what there is. */
+static int set_quotas(struct relay *relay, struct error *err)
+{
+	struct rlimit fds;
+	size_t spare;
+
+	if (getrlimit(RLIMIT_NOFILE, &fds) < 0)
+		return fail_errno(err, "read the limit on open files");
+	fds.rlim_cur = fds.rlim_max = MIN(fds.rlim_max, FDS_WANTED);
+	if (fds.rlim_cur <= FDS_RESERVED || setrlimit(RLIMIT_NOFILE, &fds) < 0)
+		return fail(err, "the network relay has too few descriptors. Raise `ulimit -Hn`");
+	spare = fds.rlim_cur - FDS_RESERVED;
+	relay->connection_quota.limit = MIN(CONNECTIONS_MAX, spare * 3 / 8);
+	relay->door_quota.limit = spare - 2 * relay->connection_quota.limit;
+	relay->name_quota.limit = NAMES_MAX;
+	relay->lookup_quota.limit = LOOKUPS_MAX;
+	return 0;
+}
+
+/* The capability lets root publish a low port. An ordinary user's has no force on the host. */
+static int set_up(struct relay *relay, struct error *err)
+{
+	const struct cage cage = { 1u << CAP_NET_BIND_SERVICE, permits, ARRAY_LEN(permits) };
+
+	signal(SIGPIPE, SIG_IGN); /* splice has no MSG_NOSIGNAL */
+	if (loop_open(&relay->loop) < 0 || watch_start(&relay->loop, &relay->keeper, EPOLLIN) < 0 ||
+	    watch_start(&relay->loop, &relay->porter, EPOLLRDHUP) < 0)
+		return fail_errno(err, "start the network relay");
+	if (set_quotas(relay, err) < 0 || cage_enter(&cage, err) < 0 ||
+	    porter_await(relay->porter.fd, err) < 0 || resolver_start(relay, err) < 0)
+		return -1;
+	return refusals_start(relay, err);
+}
+
+void relay_run(int keeper, int porter, int log)
+{
+	struct relay relay = { .keeper = { keeper, on_keeper, &relay },
+			       .porter = { porter, on_porter_gone },
+			       .refusals.log = log };
+	struct error err;
+
+	if (set_up(&relay, &err) < 0) {
+		message_send_text(keeper, RELAY_FAILED, err.text);
+		return;
+	}
+	while (!relay.is_finishing || relay.connection_quota.used)
+		if (loop_turn(&relay.loop) < 0)
+			return;
+}
