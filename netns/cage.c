@@ -12,7 +12,7 @@
 #include "base/process.h"
 
 /* Every table has a limit of its own. This one is for the mistakes in those. */
-#define MEMORY_GROWTH_MAX (64 << 20)
+#define MEMORY_GROWTH_MAX (128 << 20)
 
 static const struct permit basics[] = {
 	{ SCMP_SYS(brk) },

@@ -2,19 +2,18 @@
  *
  *     GREETING  ->  RESOLVING  ->  DIALLING  ->  OPEN
  *
- * No byte is taken from the client before the last. Whatever goes wrong resets both ends. */
+ * Whatever goes wrong resets both ends. */
 #include "base/fd.h"
 #include "base/process.h"
 #include "base/text.h"
 #include "netns/greeting.h"
-#include "netns/porter.h"
 #include "netns/relaying.h"
 #include "netns/sockets.h"
 
 #define GREETING_MS 30000
-/* For one address. While others are left to try, a silent one is soon passed over. */
-#define DIAL_MS 2000
-#define LAST_DIAL_MS 30000
+#define DIALLING_MS 30000
+/* While other addresses are waiting, a silent one goes to the back of the queue after this long. */
+#define TURN_MS 2000
 
 #define EVENTS (EPOLLIN | EPOLLOUT | EPOLLRDHUP | EPOLLET)
 
@@ -34,8 +33,9 @@ struct connection {
 	struct entrance entrance;
 	struct route route;
 	char greeted[HOST_NAME_SIZE]; /* the host that the client asked for, or "" */
-	struct addresses addresses;
-	size_t dialled; /* the last of these is the server's */
+	struct addresses untried;
+	struct in6_addr address; /* the server's, from DIALLING on */
+	uint64_t give_up_ns;
 	struct end client, server;
 	struct alarm alarm;
 	LIST_ENTRY(connection) link;
@@ -150,46 +150,43 @@ static void carry(struct connection *connection, struct end *end, struct end *ot
 		close_gently(connection);
 }
 
-static int dial(struct connection *connection, struct in6_addr address)
+static int dial(struct connection *connection)
 {
-	struct relay *relay = connection->relay;
+	struct endpoint server = { connection->address, connection->route.port };
 	struct watch *socket = &connection->server.socket;
+	struct relay *relay = connection->relay;
 
-	socket->fd = connection->entrance.on_host ? jail_socket_for(relay->porter.fd, address)
-						  : socket_for(address, SOCK_STREAM);
-	if (socket->fd < 0 ||
-	    socket_connect(socket->fd, (struct endpoint){ address, connection->route.port }) < 0 ||
-	    socket_tune(socket->fd) < 0)
+	watch_close(&relay->loop, socket);
+	socket->fd = connection->entrance.on_host
+			     ? porter_socket_for(&relay->porter, server.address)
+			     : socket_for(server.address, SOCK_STREAM);
+	if (socket->fd < 0 || socket_connect(socket->fd, server) < 0 ||
+	    socket_tune(socket->fd) < 0 || watch_start(&relay->loop, socket, EVENTS) < 0)
 		return -1;
-	return watch_start(&relay->loop, socket, EVENTS);
+	alarm_set(&relay->loop, &connection->alarm,
+		  connection->untried.count ? TURN_MS
+					    : (unsigned)milliseconds_until(connection->give_up_ns));
+	return 0;
 }
 
 static void refuse_inner_address(struct connection *connection)
 {
-	struct endpoint first = { connection->addresses.at[0], connection->route.port };
+	struct endpoint inner = { connection->address, connection->route.port };
 	autofree char *reason = xformat("it resolves to %s, which is not public and " NOT_ALLOWED,
-					endpoint_text(first).text);
+					endpoint_text(inner).text);
 
 	refuse(connection, reason);
 }
 
-/* `code` says why the last address failed, or is 0 if none has been tried. */
+/* `code` says why an earlier address failed, or is 0 if none has been tried. */
 static void dial_next(struct connection *connection, int code)
 {
-	const struct addresses *addresses = &connection->addresses;
-	struct loop *loop = &connection->relay->loop;
-
-	connection->stage = DIALLING;
-	while (connection->dialled < addresses->count) {
-		struct in6_addr address = addresses->at[connection->dialled++];
-
-		watch_close(loop, &connection->server.socket);
-		if (!may_dial(connection, address))
+	while (connection->untried.count) {
+		connection->address = addresses_take_first(&connection->untried);
+		if (!may_dial(connection, connection->address))
 			continue;
-		if (dial(connection, address) == 0)
-			return alarm_set(loop, &connection->alarm,
-					 connection->dialled < addresses->count ? DIAL_MS
-										: LAST_DIAL_MS);
+		if (dial(connection) == 0)
+			return;
 		code = code ?: errno;
 	}
 	if (!code)
@@ -200,26 +197,32 @@ static void dial_next(struct connection *connection, int code)
 		refuse(connection, strerror(code));
 }
 
+static void start_dialling(struct connection *connection, const struct addresses *addresses)
+{
+	connection->stage = DIALLING;
+	connection->untried = *addresses;
+	connection->give_up_ns = monotonic_ns() + DIALLING_MS * NS_PER_MS;
+	dial_next(connection, 0);
+}
+
 static void find_server(struct connection *connection)
 {
+	/* A server on "localhost" may have taken either. */
+	struct addresses localhost = { { address_from_ipv4(INADDR_LOOPBACK), in6addr_loopback },
+				       2 };
 	struct name *name = connection->entrance.name;
 
 	connection->stage = RESOLVING;
 	alarm_clear(&connection->alarm);
-	if (name && !name_is_resolved(name)) {
-		if (!name_look_up(name))
-			refuse(connection, "too many names are being looked up at once");
-		return;
-	}
-	if (name) {
-		connection->addresses = name->addresses;
-	} else if (connection->route.kind == ROUTE_TO_ADDRESS) {
-		addresses_add(&connection->addresses, connection->entrance.at.address);
-	} else { /* A server on "localhost" may have taken either. */
-		addresses_add(&connection->addresses, address_from_ipv4(INADDR_LOOPBACK));
-		addresses_add(&connection->addresses, in6addr_loopback);
-	}
-	dial_next(connection, 0);
+	if (connection->route.kind == ROUTE_TO_ADDRESS)
+		start_dialling(connection,
+			       &(struct addresses){ { connection->entrance.at.address }, 1 });
+	else if (!name)
+		start_dialling(connection, &localhost);
+	else if (name_is_resolved(name))
+		start_dialling(connection, &name->addresses);
+	else if (!name_look_up(name))
+		refuse(connection, "too many names are being looked up at once");
 }
 
 /* One address often serves many sites, and goes by the name that the client gives. */
@@ -237,6 +240,17 @@ static void refuse_greeted(struct connection *connection)
 	refusal_log(connection->relay, "connect",
 		    host_port_text(connection->greeted, connection->route.port).text, reason);
 	end_connection(connection);
+}
+
+/* The server must get the very bytes that were judged. Those in the socket can still change: after
+ * sendfile, they are the pages of the client's file. */
+static void keep_greeting(struct connection *connection, uint8_t *bytes, size_t size)
+{
+	buf_add(&connection->client.flow.head, bytes, size);
+	if (recv(connection->client.socket.fd, bytes, size, MSG_TRUNC) == (ssize_t)size)
+		find_server(connection);
+	else
+		end_connection(connection);
 }
 
 static void hear_greeting(struct connection *connection, uint32_t events)
@@ -260,7 +274,7 @@ static void hear_greeting(struct connection *connection, uint32_t events)
 	else if (*host && !may_greet(connection, host))
 		refuse_greeted(connection);
 	else
-		find_server(connection);
+		keep_greeting(connection, bytes, (size_t)size);
 }
 
 static void on_client(void *owner, uint32_t events)
@@ -273,11 +287,6 @@ static void on_client(void *owner, uint32_t events)
 		end_connection(connection);
 	else if (connection->stage == GREETING && events & EPOLLIN)
 		hear_greeting(connection, events);
-}
-
-static struct in6_addr server_address(const struct connection *connection)
-{
-	return connection->addresses.at[connection->dialled - 1];
 }
 
 static void on_server(void *owner, uint32_t events)
@@ -294,7 +303,7 @@ static void on_server(void *owner, uint32_t events)
 		connection->client.flow.state = FLOW_NEEDS_SINK;
 		alarm_clear(&connection->alarm);
 		if (connection->entrance.name)
-			name_prefer(connection->entrance.name, server_address(connection));
+			name_prefer(connection->entrance.name, connection->address);
 	}
 	carry(connection, &connection->server, &connection->client, events);
 }
@@ -303,10 +312,13 @@ static void on_alarm(void *owner)
 {
 	struct connection *connection = owner;
 
-	if (connection->stage == DIALLING)
-		dial_next(connection, ETIMEDOUT);
+	if (connection->stage == GREETING)
+		return refuse(connection, "no whole TLS hello or HTTP request came in time");
+	if (monotonic_ns() < connection->give_up_ns)
+		addresses_add(&connection->untried, connection->address);
 	else
-		refuse(connection, "no whole TLS hello or HTTP request came in time");
+		connection->untried.count = 0;
+	dial_next(connection, ETIMEDOUT);
 }
 
 void connection_start(struct relay *relay, const struct entrance *entrance, int socket)
@@ -344,11 +356,10 @@ void connections_resume(const struct name *name, const char *failure)
 	{
 		if (connection->stage != RESOLVING || connection->entrance.name != name)
 			continue;
-		connection->addresses = name->addresses;
 		if (failure)
 			refuse(connection, failure);
 		else
-			dial_next(connection, 0);
+			start_dialling(connection, &name->addresses);
 	}
 }
 
@@ -358,7 +369,7 @@ static bool is_still_allowed(const struct connection *connection)
 
 	return now.kind != ROUTE_NONE && now.port == connection->route.port &&
 	       (!*connection->greeted || may_greet(connection, connection->greeted)) &&
-	       (!connection->dialled || may_dial(connection, server_address(connection)));
+	       (connection->stage < DIALLING || may_dial(connection, connection->address));
 }
 
 void connections_review(struct relay *relay)

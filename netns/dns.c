@@ -28,6 +28,14 @@ void addresses_add(struct addresses *list, struct in6_addr address)
 		list->at[list->count++] = address;
 }
 
+struct in6_addr addresses_take_first(struct addresses *list)
+{
+	struct in6_addr first = list->at[0];
+
+	memmove(list->at, list->at + 1, --list->count * sizeof first);
+	return first;
+}
+
 static struct header read_header(struct cursor *packet)
 {
 	struct header header;

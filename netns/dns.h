@@ -46,6 +46,8 @@ struct dns_reply {
 
 /* Drops what does not fit. */
 void addresses_add(struct addresses *list, struct in6_addr address);
+/* The list must not be empty. */
+struct in6_addr addresses_take_first(struct addresses *list);
 
 bool dns_read_query(const uint8_t *packet, size_t size, struct dns_query *out);
 /* `ipv4`, unless it is 0, answers a question of type A. */

@@ -1,6 +1,5 @@
 #include "base/fd.h"
 #include "base/process.h"
-#include "netns/porter.h"
 #include "netns/relaying.h"
 #include "netns/sockets.h"
 
@@ -70,11 +69,11 @@ static bool is_open(const struct relay *relay, struct entrance entrance)
 	return false;
 }
 
-static int listen_at(const struct relay *relay, struct entrance entrance)
+static int listen_at(struct relay *relay, struct entrance entrance)
 {
 	struct in6_addr address = entrance.at.address;
 	autoclose int fd = entrance.on_host ? socket_for(address, SOCK_STREAM)
-					    : jail_socket_for(relay->porter.fd, address);
+					    : porter_socket_for(&relay->porter, address);
 
 	return fd < 0 || socket_listen(fd, entrance.at, !entrance.on_host) < 0 ? -1 : take_fd(&fd);
 }

@@ -1,6 +1,7 @@
 #include "netns/flow.h"
 
 #include <errno.h>
+#include <string.h>
 #include <sys/socket.h>
 
 #include "base/fd.h"
@@ -26,7 +27,7 @@ static void borrow_pipe(struct flow *flow, struct pipe_pool *pool)
 	pool->lent_count++;
 }
 
-void flow_release(struct flow *flow, struct pipe_pool *pool)
+static void return_pipe(struct flow *flow, struct pipe_pool *pool)
 {
 	if (!flow->has_pipe)
 		return;
@@ -44,6 +45,19 @@ void flow_release(struct flow *flow, struct pipe_pool *pool)
 static enum flow_state blocked(enum flow_state waiting)
 {
 	return errno == EAGAIN ? waiting : FLOW_BROKEN;
+}
+
+static enum flow_state send_head(struct buf *head, int sink)
+{
+	ssize_t size = send(sink, head->data, head->length, MSG_NOSIGNAL);
+
+	if (size < 0)
+		return blocked(FLOW_NEEDS_SINK);
+	head->length -= (size_t)size;
+	memmove(head->data, head->data + size, head->length);
+	if (!head->length)
+		buf_free(head);
+	return FLOW_HAD_ITS_TURN;
 }
 
 static enum flow_state copy(struct flow *flow, int source, int sink, struct pipe_pool *pool)
@@ -74,7 +88,7 @@ static enum flow_state fill_pipe(struct flow *flow, int source, struct pipe_pool
 	if (size > 0)
 		flow->in_pipe = (size_t)size;
 	else
-		flow_release(flow, pool);
+		return_pipe(flow, pool);
 	return FLOW_HAD_ITS_TURN;
 }
 
@@ -92,7 +106,9 @@ static void take_turn(struct flow *flow, int source, int sink, struct pipe_pool 
 {
 	flow->state = FLOW_HAD_ITS_TURN;
 	for (int step = 0; step < STEPS_IN_A_TURN && flow->state == FLOW_HAD_ITS_TURN; step++)
-		if (flow->in_pipe)
+		if (flow->head.length)
+			flow->state = send_head(&flow->head, sink);
+		else if (flow->in_pipe)
 			flow->state = empty_pipe(flow, sink);
 		else if (flow->has_pipe)
 			flow->state = fill_pipe(flow, source, pool);
@@ -112,4 +128,10 @@ void flow_salvage(struct flow *flow, int source, int sink, struct pipe_pool *poo
 {
 	if (flow->state != FLOW_ENDED && flow->state != FLOW_BROKEN)
 		take_turn(flow, source, sink, pool);
+}
+
+void flow_release(struct flow *flow, struct pipe_pool *pool)
+{
+	return_pipe(flow, pool);
+	buf_free(&flow->head);
 }

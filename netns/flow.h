@@ -1,6 +1,6 @@
 /* One direction of a connection.
  *
- * A flow has no buffer. It peeks at its source and consumes only what its sink took, so a slow
+ * A flow needs no buffer. It peeks at its source and consumes only what its sink took, so a slow
  * reader holds up its own sender and costs the relay nothing. A busy flow borrows one of a few
  * pipes, to splice without copying. */
 #pragma once
@@ -8,7 +8,7 @@
 #include <stdbool.h>
 #include <stddef.h>
 
-#include "base/mem.h"
+#include "base/buf.h"
 
 #define PIPES_MAX 16
 
@@ -32,6 +32,7 @@ enum flow_state {
 /* A zeroed one is ready. */
 struct flow {
 	enum flow_state state;
+	struct buf head; /* bytes that were taken from the source already, and go first */
 	bool has_pipe;
 	struct pipe_ends pipe;
 	size_t in_pipe;

@@ -6,7 +6,6 @@
 #include "base/fd.h"
 #include "base/text.h"
 #include "netns/cursor.h"
-#include "netns/porter.h"
 #include "netns/resolv_files.h"
 #include "netns/sockets.h"
 
@@ -216,7 +215,7 @@ static void on_alarm(void *owner)
 }
 
 /* A file that cannot be read counts as empty. */
-static char *fetch_text(int porter, enum errand errand)
+static char *fetch_text(const struct porter *porter, enum errand errand)
 {
 	scoped(buf_free) struct buf text = { 0 };
 	autoclose int file = porter_fetch(porter, errand);
@@ -224,8 +223,8 @@ static char *fetch_text(int porter, enum errand errand)
 	return file < 0 || read_all(file, FILE_MAX, &text) < 0 ? xstrdup("") : buf_take(&text);
 }
 
-struct lookup *lookup_start(struct loop *loop, int porter, const char *name, lookup_done *done,
-			    void *owner)
+struct lookup *lookup_start(struct loop *loop, const struct porter *porter, const char *name,
+			    lookup_done *done, void *owner)
 {
 	struct lookup *lookup = xcalloc(1, sizeof *lookup);
 	autofree char *text = fetch_text(porter, FETCH_HOSTS);

@@ -4,6 +4,7 @@
 
 #include "netns/dns.h"
 #include "netns/loop.h"
+#include "netns/porter.h"
 
 struct lookup_result {
 	struct addresses addresses; /* IPv4 and IPv6 by turns */
@@ -15,6 +16,6 @@ struct lookup_result {
 typedef void lookup_done(void *owner, const struct lookup_result *result);
 
 /* The name must be a valid one. A lookup holds one descriptor. */
-struct lookup *lookup_start(struct loop *loop, int porter, const char *name, lookup_done *done,
-			    void *owner);
+struct lookup *lookup_start(struct loop *loop, const struct porter *porter, const char *name,
+			    lookup_done *done, void *owner);
 void lookup_cancel(struct lookup *lookup);

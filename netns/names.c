@@ -122,8 +122,8 @@ bool name_look_up(struct name *name)
 
 	if (!name->lookup && !quota_is_spent(&relay->lookup_quota)) {
 		relay->lookup_quota.used++;
-		name->lookup = lookup_start(&relay->loop, relay->porter.fd, name->text,
-					    on_looked_up, name);
+		name->lookup =
+			lookup_start(&relay->loop, &relay->porter, name->text, on_looked_up, name);
 	}
 	return name->lookup;
 }

@@ -1,9 +1,9 @@
 #include "netns/porter.h"
 
+#include <netinet/tcp.h>
 #include <sched.h>
 
 #include "base/fd.h"
-#include "base/message.h"
 #include "netns/cage.h"
 #include "netns/loopback.h"
 #include "netns/sockets.h"
@@ -15,7 +15,7 @@ static const struct {
 	int family, type, protocol;
 	const char *path;
 } errands[ERRAND_COUNT] = {
-	[FETCH_TCP4] = { AF_INET, SOCK_STREAM },
+	[FETCH_MANY_TCP4] = { AF_INET, SOCK_STREAM },
 	[FETCH_TCP6] = { AF_INET6, SOCK_STREAM },
 	[FETCH_UDP4] = { AF_INET, SOCK_DGRAM },
 	[FETCH_RAW_TCP4] = { AF_INET, SOCK_RAW, IPPROTO_TCP },
@@ -64,18 +64,24 @@ static int run_errand(uint32_t errand)
 		      errands[errand].protocol);
 }
 
-/* The type of a reply is an errno. */
+/* The type of a reply is an errno, if it has no descriptor. */
 static bool serve_once(int relay)
 {
 	scoped(message_free) struct message request = { 0 }, reply = { 0 };
-	autoclose int fetched = -1;
+	size_t wanted;
+	bool is_sent;
+	int fd;
 
 	if (message_receive(relay, &request) <= 0)
 		return false;
-	fetched = run_errand(request.type);
-	reply.type = fetched < 0 ? (uint32_t)errno : 0;
-	put_fd(&reply, fetched);
-	return message_send(relay, &reply) == 0;
+	wanted = request.type == FETCH_MANY_TCP4 ? MESSAGE_FDS_MAX : 1;
+	while (reply.fd_count < wanted && (fd = run_errand(request.type)) >= 0)
+		put_fd(&reply, fd);
+	reply.type = reply.fd_count ? 0 : (uint32_t)errno;
+	is_sent = message_send(relay, &reply) == 0;
+	for (size_t i = 0; i < reply.fd_count; i++)
+		close(reply.fds[i]);
+	return is_sent;
 }
 
 /* Its first words are why it cannot work, or "". */
@@ -89,30 +95,51 @@ void porter_run(int relay, int init_pidfd)
 		is_ready = serve_once(relay);
 }
 
-int porter_await(int porter, struct error *err)
+int porter_await(const struct porter *porter, struct error *err)
 {
 	scoped(message_free) struct message news = { 0 };
-	const char *trouble = message_receive(porter, &news) > 0
+	const char *trouble = message_receive(porter->socket, &news) > 0
 				      ? get_text(&news)
 				      : "the network relay's porter died as it started";
 
 	return *trouble ? fail(err, "%s", trouble) : 0;
 }
 
-int porter_fetch(int porter, enum errand errand)
+static int fetch(const struct porter *porter, enum errand errand, struct message *reply)
 {
-	scoped(message_free) struct message reply = { 0 };
 	int result;
 
-	if (message_send(porter, &(struct message){ .type = errand }) < 0 ||
-	    (result = message_receive(porter, &reply)) < 0)
+	if (message_send(porter->socket, &(struct message){ .type = errand }) < 0 ||
+	    (result = message_receive(porter->socket, reply)) < 0)
 		return -1;
-	if (result == 0 || reply.type)
-		return fail_with(result ? (int)reply.type : EPIPE);
-	return get_fd(&reply);
+	if (result == 0 || reply->type)
+		return fail_with(result ? (int)reply->type : EPIPE);
+	return get_fd(reply);
 }
 
-int jail_socket_for(int porter, struct in6_addr address)
+int porter_fetch(const struct porter *porter, enum errand errand)
 {
-	return porter_fetch(porter, address_is_ipv4(address) ? FETCH_TCP4 : FETCH_TCP6);
+	scoped(message_free) struct message reply = { 0 };
+
+	return fetch(porter, errand, &reply);
+}
+
+static int take_spare(struct porter *porter)
+{
+	int fd = get_fd(&porter->spares);
+
+	if (fd >= 0)
+		return fd;
+	message_free(&porter->spares);
+	return fetch(porter, FETCH_MANY_TCP4, &porter->spares);
+}
+
+int porter_socket_for(struct porter *porter, struct in6_addr address)
+{
+	int fd = address_is_ipv4(address) ? take_spare(porter) : porter_fetch(porter, FETCH_TCP6);
+
+	/* Loopback has no congestion, so a default that paces, as BBR does, only costs time. */
+	if (fd >= 0)
+		setsockopt(fd, IPPROTO_TCP, TCP_CONGESTION, "reno", sizeof "reno");
+	return fd;
 }

@@ -4,11 +4,12 @@
 #pragma once
 
 #include "base/error.h"
+#include "base/message.h"
 #include "config/net_address.h"
 
 enum errand {
 	/* Non-blocking sockets in the jail's namespace. */
-	FETCH_TCP4,
+	FETCH_MANY_TCP4,
 	FETCH_TCP6,
 	FETCH_UDP4,
 	FETCH_RAW_TCP4,
@@ -22,9 +23,14 @@ enum errand {
 /* The porter's life, until the other end of `relay` is closed. */
 void porter_run(int relay, int init_pidfd);
 
-/* For the relay. It waits, as the porter never does. */
-int porter_await(int porter, struct error *err);
-/* Reports by errno. */
-int porter_fetch(int porter, enum errand errand);
+/* The relay's side. These wait, as the porter never does. */
+struct porter {
+	int socket;
+	struct message spares; /* TCP sockets come by the handful, to save round trips */
+};
+
+int porter_await(const struct porter *porter, struct error *err);
+/* These report by errno. */
+int porter_fetch(const struct porter *porter, enum errand errand);
 /* A TCP socket of the family that `address` needs. */
-int jail_socket_for(int porter, struct in6_addr address);
+int porter_socket_for(struct porter *porter, struct in6_addr address);

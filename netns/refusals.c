@@ -6,7 +6,6 @@
 #include "base/log.h"
 #include "base/process.h"
 #include "netns/cursor.h"
-#include "netns/porter.h"
 #include "netns/relaying.h"
 #include "netns/sockets.h"
 
@@ -88,7 +87,7 @@ static int watch_resets(struct relay *relay, struct watch *watch, enum errand er
 	};
 	struct sock_fprog filter = { ARRAY_LEN(code), code };
 
-	*watch = (struct watch){ porter_fetch(relay->porter.fd, errand), on_resets, relay };
+	*watch = (struct watch){ porter_fetch(&relay->porter, errand), on_resets, relay };
 	if (watch->fd < 0)
 		return errno == EAFNOSUPPORT ? 0 : -1;
 	if (setsockopt(watch->fd, SOL_SOCKET, SO_ATTACH_FILTER, &filter, sizeof filter) < 0)

@@ -7,7 +7,6 @@
 
 #include "base/fd.h"
 #include "netns/cage.h"
-#include "netns/porter.h"
 #include "netns/relaying.h"
 #include "netns/sockets.h"
 
@@ -147,10 +146,10 @@ static int set_up(struct relay *relay, struct error *err)
 
 	signal(SIGPIPE, SIG_IGN); /* splice has no MSG_NOSIGNAL */
 	if (loop_open(&relay->loop) < 0 || watch_start(&relay->loop, &relay->keeper, EPOLLIN) < 0 ||
-	    watch_start(&relay->loop, &relay->porter, EPOLLRDHUP) < 0)
+	    watch_start(&relay->loop, &relay->porter_death, EPOLLRDHUP) < 0)
 		return fail_errno(err, "start the network relay");
 	if (set_quotas(relay, err) < 0 || cage_enter(&cage, err) < 0 ||
-	    porter_await(relay->porter.fd, err) < 0 || resolver_start(relay, err) < 0)
+	    porter_await(&relay->porter, err) < 0 || resolver_start(relay, err) < 0)
 		return -1;
 	return refusals_start(relay, err);
 }
@@ -158,7 +157,8 @@ static int set_up(struct relay *relay, struct error *err)
 void relay_run(int keeper, int porter, int log)
 {
 	struct relay relay = { .keeper = { keeper, on_keeper, &relay },
-			       .porter = { porter, on_porter_gone },
+			       .porter = { porter },
+			       .porter_death = { porter, on_porter_gone },
 			       .refusals.log = log };
 	struct error err;
 

@@ -65,7 +65,8 @@ struct refusals {
 struct relay {
 	struct loop loop;
 	struct net_spec rules;
-	struct watch keeper, porter, resolver;
+	struct porter porter;
+	struct watch keeper, porter_death, resolver;
 	struct refusals refusals;
 	struct pipe_pool pipes;
 	LIST_HEAD(, name) names;

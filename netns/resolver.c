@@ -1,6 +1,5 @@
 /* The jail's nameserver. It answers from the rules alone, so no query leaves the machine: an
  * allowed name is looked up only when a connection to it is made. */
-#include "netns/porter.h"
 #include "netns/relaying.h"
 #include "netns/sockets.h"
 
@@ -45,7 +44,7 @@ static void on_query(void *owner, uint32_t events)
 int resolver_start(struct relay *relay, struct error *err)
 {
 	struct endpoint at = { .port = DNS_PORT };
-	int fd = porter_fetch(relay->porter.fd, FETCH_UDP4);
+	int fd = porter_fetch(&relay->porter, FETCH_UDP4);
 
 	address_parse(JAIL_RESOLVER, &at.address);
 	relay->resolver = (struct watch){ fd, on_query, relay };

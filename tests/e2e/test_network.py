@@ -4,9 +4,12 @@ import errno
 import functools
 import http.server
 import os
+import re
 import socket
 import ssl
 import struct
+import threading
+from pathlib import Path
 
 import pytest
 from harness import wait_for
@@ -298,6 +301,20 @@ def test_a_greeting_in_pieces_is_awaited(world):
     assert_reset(unfinished)
 
 
+def test_the_server_gets_the_greeting_that_was_judged(world):
+    listener, changed = world.serve("site.test", 80), threading.Event()
+    world.dns.ignores = lambda name, kind: not changed.wait()
+    client = world.jail("--allow", "site.test").connect("site.test", 80)
+    request = http_request("site.test")
+    with open(world.root / "request", "w+b", buffering=0) as file:
+        file.write(request)
+        os.sendfile(client.fileno(), file.fileno(), 0, len(request))
+        wait_for(lambda: world.dns.asked)
+        os.pwrite(file.fileno(), http_request("else.test"), 0)
+    changed.set()
+    assert read_exactly(world.accept(listener), len(request)) == request
+
+
 def test_the_hosts_resolver_files_are_honoured_as_they_change(world):
     listener = world.serve("db.corp.test", 7000)
     jail = world.jail("--allow", "listed.test:7000 db:7000 missing.test:7000")
@@ -340,6 +357,17 @@ def test_addresses_that_refuse_or_stay_silent_are_passed_over(world):
     assert_reaches(world, jail, "site.test", listener)
     jail.assert_cut_off("site.test", 7001)
     assert world.refusals() == {("connect", "site.test:7001"): os.strerror(errno.ECONNREFUSED)}
+
+
+def test_a_busy_server_is_tried_again_when_no_other_address_works(world):
+    listener = world.outside.listen(PUBLIC, 7000, backlog=0)
+    world.outside.connect(PUBLIC, 7000)
+    world.dns.records["site.test"] = [PUBLIC, PUBLIC6]
+    client = world.jail("--allow", "site.test:7000").connect("site.test", 7000)
+    counters = Path(f"/proc/{world.outside.process.pid}/net/snmp6")
+    wait_for(lambda: not re.search(r"Ip6InDelivers\s+0$", counters.read_text(), re.MULTILINE))
+    world.accept(listener)
+    assert_joined(client, world.accept(listener))
 
 
 def test_a_jailed_server_shares_an_allowed_port_unless_it_takes_every_address(world):
