@@ -1,0 +1,63 @@
+/* What must hold for any input to the network's readers. The fuzzers and the unit tests share it.
+ */
+#pragma once
+
+#include <string.h>
+
+#include "netns/dns.h"
+#include "netns/greeting.h"
+
+static inline void require(bool truth)
+{
+	if (!truth)
+		abort();
+}
+
+static inline bool is_plain_host(const char *host, const char *punctuation)
+{
+	for (const char *at = host; *at; at++)
+		if (host_name_letter((unsigned char)*at) != *at && !strchr(punctuation, *at))
+			return false;
+	return strlen(host) < HOST_NAME_SIZE;
+}
+
+/* Our reply echoes the question, and a valid name is asked upstream just as it was read. */
+static inline void check_dns(const uint8_t *bytes, size_t size)
+{
+	scoped(buf_free) struct buf answer = { 0 }, asked = { 0 };
+	struct dns_query query, again;
+	struct dns_reply reply;
+
+	if (dns_read_reply(bytes, size, &reply))
+		require(reply.addresses.count <= ADDRESSES_MAX &&
+			is_plain_host(reply.question.name, "."));
+	if (!dns_read_query(bytes, size, &query))
+		return;
+	require(is_plain_host(query.question.name, "."));
+	dns_add_reply(&answer, &query, DNS_NO_ERROR, 1);
+	require(answer.length <= 512 && dns_read_reply((void *)answer.data, answer.length, &reply));
+	require(reply.question.id == query.question.id &&
+		reply.addresses.count == (query.question.type == DNS_A));
+	if (!host_name_is_valid(query.question.name))
+		return;
+	dns_add_query(&asked, &query.question);
+	require(dns_read_query((void *)asked.data, asked.length, &again));
+	require(again.wire_size == query.wire_size &&
+		strcmp(again.question.name, query.question.name) == 0);
+}
+
+/* The verdict must not depend on how the bytes were cut into packets. */
+static inline void check_greeting(const uint8_t *bytes, size_t size)
+{
+	char host[HOST_NAME_SIZE], early_host[HOST_NAME_SIZE];
+	enum greeting verdict = greeting_read(bytes, size, host);
+
+	require(verdict != GREETING_WHOLE || is_plain_host(host, ".:"));
+	require(verdict != GREETING_INCOMPLETE || size < GREETING_MAX);
+	for (size_t cut = 1; cut <= size; cut += 1 + cut / 4) {
+		enum greeting early = greeting_read(bytes, size - cut, early_host);
+
+		require(early == GREETING_INCOMPLETE || early == verdict);
+		require(early != GREETING_WHOLE || strcmp(early_host, host) == 0);
+	}
+}
