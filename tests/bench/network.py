@@ -1,0 +1,117 @@
+"""The relay against direct loopback, in a network namespace of the benchmark's own.
+
+This file also plays the server and the client, on either side of a jail's wall.
+"""
+
+import os
+import socket
+import statistics
+import subprocess
+import sys
+import time
+
+from measure import ENV, HERE, STOCKADE, make_tree, race, report
+
+SERVER, NAME = "192.0.2.1", "site.test"
+FILES = ("network.py", "measure.py")
+BULK = 1 << 30
+CHUNK = 128 << 10
+REQUEST = f"GET /%s HTTP/1.1\r\nHost: {NAME}\r\n\r\n".encode()
+SET_UP = f"""
+    set -e
+    PATH=$PATH:/usr/sbin:/sbin
+    ip link set lo up
+    ip address add {SERVER} dev lo
+    echo {SERVER} {NAME} >hosts
+    mount --bind hosts /etc/hosts
+    exec "$@"
+"""
+
+
+def serve(address, port):
+    listener = socket.create_server((address, int(port)))
+    chunk = bytes(CHUNK)
+    print("ready", flush=True)
+    while True:
+        with listener.accept()[0] as peer:
+            if peer.recv(1024) == REQUEST % b"bulk":
+                for _ in range(BULK // CHUNK):
+                    peer.sendall(chunk)
+            else:
+                peer.send(b"!")
+
+
+def fetch(server, path, space):
+    """Seconds from before the socket is made until the whole reply is in."""
+    request, wanted = REQUEST % path, BULK if path == b"bulk" else 1
+    start = time.perf_counter()
+    with socket.socket() as peer:
+        peer.connect(server)
+        peer.send(request)
+        while wanted and (size := peer.recv_into(space)):
+            wanted -= size
+        elapsed = time.perf_counter() - start
+        assert not wanted and not peer.recv(1)
+    return elapsed
+
+
+def client(host, port):
+    server, space = (socket.gethostbyname(host), int(port)), bytearray(CHUNK)
+    print("ready", flush=True)
+    for line in sys.stdin:
+        path, times = line.split()
+        samples = [fetch(server, path.encode(), space) for _ in range(int(times))]
+        print(statistics.median(samples), flush=True)
+
+
+def compare():
+    tree, started = make_tree("network", folders=1, files_each=1), []
+
+    def start(*role, jail=None):
+        argv = [sys.executable, "-B", __file__, *role]
+        if jail:
+            mounts = [f"--mount-ro={HERE}/{name}:/bench/{name}" for name in FILES]
+            argv[2] = "/bench/network.py"
+            argv = [STOCKADE, "run", "--rm", "-C", tree, *mounts, *jail, "--", *argv]
+        pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+        started.append(subprocess.Popen(argv, env=ENV, text=True, **pipes))
+        assert started[-1].stdout.readline() == "ready\n"
+        return started[-1]
+
+    def contender(process, order):
+        def once():
+            print(order, file=process.stdin, flush=True)
+            return float(process.stdout.readline())
+
+        return once
+
+    try:
+        start("serve", "0.0.0.0", "80")
+        start("serve", "127.0.0.1", "8000", jail=("--publish", "8000"))
+        clients = {
+            "direct": start("client", SERVER, "80"),
+            "--allow": start("client", NAME, "80", jail=("--allow", NAME)),
+            "--host-port": start("client", "127.0.0.1", "80", jail=("--host-port", "80")),
+            "--publish": start("client", "127.0.0.1", "8000"),
+        }
+        for title, order, rounds, unit in (
+            ("Receiving 1 GiB over one connection", "bulk 1", 9, "ms"),
+            ("Connecting, asking, and getting a first byte", "byte 100", 30, "us"),
+        ):
+            contenders = {name: contender(process, order) for name, process in clients.items()}
+            report(title, race(contenders, rounds), ["direct"], unit)
+    finally:
+        for process in started:
+            process.terminate()
+            process.wait()
+
+
+def network():
+    as_user = ("--map-current-user", "--keep-caps") if os.geteuid() else ()
+    argv = ("sh", "-c", SET_UP, "sh", sys.executable, "-B", __file__, "compare")
+    sys.stdout.flush()
+    subprocess.run(("unshare", "-n", "-m", *as_user, *argv), cwd=HERE, check=True)
+
+
+if __name__ == "__main__":
+    {"serve": serve, "client": client, "compare": compare}[sys.argv[1]](*sys.argv[2:])
