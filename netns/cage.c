@@ -67,8 +67,9 @@ static int add_permits(scmp_filter_ctx filter, const struct permit *permits, siz
 
 		while (conditions < ARRAY_LEN(permit->when) && permit->when[conditions].op)
 			conditions++;
-		result = seccomp_rule_add_array(filter, SCMP_ACT_ALLOW, permit->call, conditions,
-						permit->when);
+		if (permit->call >= 0) /* or else this architecture lacks it */
+			result = seccomp_rule_add_array(filter, SCMP_ACT_ALLOW, permit->call,
+							conditions, permit->when);
 	}
 	return result;
 }

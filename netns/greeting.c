@@ -169,7 +169,8 @@ static bool read_header(struct cursor *text, char host[HOST_NAME_SIZE])
 	value = take_while(text, is_text);
 	if (!skip(text, "\r\n"))
 		return false;
-	if (name.left != strlen("host") || strncasecmp((const char *)name.at, "host", name.left))
+	if (name.left != strlen("host") ||
+	    strncasecmp((const char *)name.at, "host", name.left) != 0)
 		return true;
 	return !*host && read_host_header(value, host);
 }
