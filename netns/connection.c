@@ -207,18 +207,16 @@ static void start_dialling(struct connection *connection, const struct addresses
 
 static void find_server(struct connection *connection)
 {
-	/* A server on "localhost" may have taken either. */
-	struct addresses localhost = { { address_from_ipv4(INADDR_LOOPBACK), in6addr_loopback },
-				       2 };
+	struct in6_addr ipv4 = address_from_ipv4(INADDR_LOOPBACK), ipv6 = in6addr_loopback;
+	struct in6_addr literal = connection->entrance.at.address;
 	struct name *name = connection->entrance.name;
 
 	connection->stage = RESOLVING;
 	alarm_clear(&connection->alarm);
 	if (connection->route.kind == ROUTE_TO_ADDRESS)
-		start_dialling(connection,
-			       &(struct addresses){ { connection->entrance.at.address }, 1 });
-	else if (!name)
-		start_dialling(connection, &localhost);
+		start_dialling(connection, &(struct addresses){ { literal }, 1 });
+	else if (!name) /* A server on "localhost" may have taken either. */
+		start_dialling(connection, &(struct addresses){ { ipv4, ipv6 }, 2 });
 	else if (name_is_resolved(name))
 		start_dialling(connection, &name->addresses);
 	else if (!name_look_up(name))
@@ -352,8 +350,7 @@ void connection_start(struct relay *relay, const struct entrance *entrance, int 
 
 void connections_resume(const struct name *name, const char *failure)
 {
-	list_each(connection, &name->relay->connections)
-	{
+	for (each_in(connection, &name->relay->connections)) {
 		if (connection->stage != RESOLVING || connection->entrance.name != name)
 			continue;
 		if (failure)
@@ -374,7 +371,9 @@ static bool is_still_allowed(const struct connection *connection)
 
 void connections_review(struct relay *relay)
 {
-	list_each(connection, &relay->connections) if (!is_still_allowed(connection))
-		refuse(connection, "no longer allowed");
-	else if (is_delivered(connection)) close_gently(connection);
+	for (each_in(connection, &relay->connections))
+		if (!is_still_allowed(connection))
+			refuse(connection, "no longer allowed");
+		else if (is_delivered(connection))
+			close_gently(connection);
 }

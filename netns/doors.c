@@ -64,8 +64,10 @@ static void door_close(struct door *door)
 
 static bool is_open(const struct relay *relay, struct entrance entrance)
 {
-	list_each(door, &relay->doors) if (endpoint_equal(door->entrance.at, entrance.at) &&
-					   door->entrance.on_host == entrance.on_host) return true;
+	for (each_in(door, &relay->doors))
+		if (endpoint_equal(door->entrance.at, entrance.at) &&
+		    door->entrance.on_host == entrance.on_host)
+			return true;
 	return false;
 }
 
@@ -163,19 +165,21 @@ int doors_open_for(struct name *name, struct error *err)
 
 void doors_close_for(const struct name *name)
 {
-	list_each(door, &name->relay->doors) if (door->entrance.name == name) door_close(door);
+	for (each_in(door, &name->relay->doors))
+		if (door->entrance.name == name)
+			door_close(door);
 }
 
 void doors_review(struct relay *relay)
 {
-	list_each(door, &relay->doors) if (route_from(&relay->rules, &door->entrance).kind ==
-					   ROUTE_NONE) door_close(door);
+	for (each_in(door, &relay->doors))
+		if (route_from(&relay->rules, &door->entrance).kind == ROUTE_NONE)
+			door_close(door);
 }
 
 void doors_finish(struct relay *relay)
 {
-	list_each(door, &relay->doors)
-	{
+	for (each_in(door, &relay->doors)) {
 		while (!door->entrance.on_host && let_in(door) == 0)
 			continue;
 		door_close(door);

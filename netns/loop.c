@@ -15,8 +15,9 @@ static struct alarm *earliest_alarm(const struct loop *loop)
 {
 	struct alarm *earliest = NULL;
 
-	list_each(alarm, &loop->alarms) if (!earliest || alarm->due_ns < earliest->due_ns)
-		earliest = alarm;
+	for (each_in(alarm, &loop->alarms))
+		if (!earliest || alarm->due_ns < earliest->due_ns)
+			earliest = alarm;
 	return earliest;
 }
 

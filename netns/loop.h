@@ -42,7 +42,8 @@ void watch_close(struct loop *loop, struct watch *watch);
 void alarm_set(struct loop *loop, struct alarm *alarm, unsigned milliseconds);
 void alarm_clear(struct alarm *alarm);
 
-/* LIST_FOREACH for a body that may free the item. The entry must be named `link`. */
-#define list_each(item, head)                                                                      \
-	for (__typeof__(*LIST_FIRST(head)) *item = LIST_FIRST(head), *next_;                       \
-	     item && (next_ = LIST_NEXT(item, link), true); item = next_)
+/* `for (each_in(item, head))` lets its body free the item. The LIST_ENTRY must be named `link`. */
+#define each_in(item, head)                                                                        \
+	__typeof__(*LIST_FIRST(head)) *item = LIST_FIRST(head), *next_;                            \
+	item && (next_ = LIST_NEXT(item, link), true);                                             \
+	item = next_

@@ -10,13 +10,17 @@
 
 static struct name *name_find(const struct relay *relay, const char *text)
 {
-	list_each(name, &relay->names) if (streq(name->text, text)) return name;
+	for (each_in(name, &relay->names))
+		if (streq(name->text, text))
+			return name;
 	return NULL;
 }
 
 struct name *name_behind(const struct relay *relay, struct in6_addr stand_in)
 {
-	list_each(name, &relay->names) if (address_equal(name->stand_in, stand_in)) return name;
+	for (each_in(name, &relay->names))
+		if (address_equal(name->stand_in, stand_in))
+			return name;
 	return NULL;
 }
 
@@ -52,9 +56,9 @@ static bool drop_least_used(struct relay *relay)
 {
 	struct name *oldest = NULL;
 
-	list_each(name, &relay->names) if (!name->connections &&
-					   (!oldest || name->used_ns < oldest->used_ns)) oldest =
-		name;
+	for (each_in(name, &relay->names))
+		if (!name->connections && (!oldest || name->used_ns < oldest->used_ns))
+			oldest = name;
 	if (oldest)
 		drop(oldest);
 	return oldest;
@@ -144,8 +148,9 @@ void names_review(struct relay *relay)
 {
 	struct error err;
 
-	list_each(name, &relay->names) if (!net_allows_name(&relay->rules, name->text, ANY_PORT))
-		drop(name);
-	else if (doors_open_for(name, &err) < 0)
-		refusal_log(relay, "resolve", name->text, err.text);
+	for (each_in(name, &relay->names))
+		if (!net_allows_name(&relay->rules, name->text, ANY_PORT))
+			drop(name);
+		else if (doors_open_for(name, &err) < 0)
+			refusal_log(relay, "resolve", name->text, err.text);
 }

@@ -1,6 +1,5 @@
 #include "netns/porter.h"
 
-#include <netinet/tcp.h>
 #include <sched.h>
 
 #include "base/fd.h"
@@ -136,10 +135,6 @@ static int take_spare(struct porter *porter)
 
 int porter_socket_for(struct porter *porter, struct in6_addr address)
 {
-	int fd = address_is_ipv4(address) ? take_spare(porter) : porter_fetch(porter, FETCH_TCP6);
-
-	/* Loopback has no congestion, so a default that paces, as BBR does, only costs time. */
-	if (fd >= 0)
-		setsockopt(fd, IPPROTO_TCP, TCP_CONGESTION, "reno", sizeof "reno");
-	return fd;
+	return socket_on_loopback(address_is_ipv4(address) ? take_spare(porter)
+							   : porter_fetch(porter, FETCH_TCP6));
 }

@@ -36,9 +36,19 @@ static int reset_on_close(int fd, bool wanted)
 			  sizeof(struct linger));
 }
 
+/* Loopback has no congestion, so a default that paces, as BBR does, only costs time. */
+int socket_on_loopback(int fd)
+{
+	if (fd >= 0)
+		setsockopt(fd, SOL_TCP, TCP_CONGESTION, "reno", sizeof "reno");
+	return fd;
+}
+
 int socket_for(struct in6_addr address, int type)
 {
-	return socket(address_is_ipv4(address) ? AF_INET : AF_INET6, type | SOCKET_FLAGS, 0);
+	int fd = socket(address_is_ipv4(address) ? AF_INET : AF_INET6, type | SOCKET_FLAGS, 0);
+
+	return type == SOCK_STREAM && address_is_loopback(address) ? socket_on_loopback(fd) : fd;
 }
 
 int socket_bind(int fd, struct endpoint at)

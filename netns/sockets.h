@@ -17,6 +17,8 @@ struct in6_addr socket_address_host(const union socket_address *address);
 
 /* In the caller's network namespace, of the family that `address` needs. */
 int socket_for(struct in6_addr address, int type);
+/* Suits a TCP socket, or -1, to peers on this machine, and returns it. */
+int socket_on_loopback(int fd);
 int socket_bind(int fd, struct endpoint at);
 /* `anywhere` is for an address that no interface has. Sockets accepted from it are tuned. */
 int socket_listen(int fd, struct endpoint at, bool anywhere);

@@ -115,8 +115,12 @@ def test_slow_readers_hold_up_no_one_and_lose_nothing(link):
     assert int(status_of(relay)["VmRSS"].split()[0]) - before < 1024
     assert_joined(*link.pair())
     # These die with bytes in their pipes, which must not reach anyone else.
-    for client, _ in pairs[:4]:
+    for client, server in pairs[:4]:
         abort(client)
+        assert_reset(server)
+    client, server = link.pair()
+    in_background(send_and_finish, server, BULK[::-1])
+    assert read_to_end(client) == BULK[::-1]
     for (client, server), size in zip(pairs[4:], sent[4:]):
         in_background(send_and_finish, server, BULK[size : size + 200_000])
         assert read_to_end(client) == BULK[: size + 200_000]
