@@ -29,7 +29,11 @@ SET_UP = f"""
 
 
 def serve(address, port):
-    listener = socket.create_server((address, int(port)))
+    listener = socket.socket()
+    # Where the host's default is BBR, its pacing would slow the direct case to a third.
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_CONGESTION, b"reno")
+    listener.bind((address, int(port)))
+    listener.listen()
     chunk = bytes(CHUNK)
     print("ready", flush=True)
     while True:
