@@ -315,7 +315,8 @@ static void grow_in_a_cage(void)
 	must(cage_enter(&(struct cage){ 0 }, &err) == 0);
 	small = mmap(NULL, 64 << 20, PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
 	large = mmap(NULL, 128 << 20, PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-	must(small != MAP_FAILED && large == MAP_FAILED);
+	/* Not _exit, before which a sanitizer makes calls of its own. */
+	syscall(SYS_exit_group, small == MAP_FAILED || large != MAP_FAILED);
 }
 
 Test(net_apply, a_cage_limits_calls_and_memory)
