@@ -7,6 +7,7 @@
 #include "base/fd.h"
 #include "base/powers.h"
 #include "jail/policy.h"
+#include "netns/abstract.h"
 
 #define WAIT_KILLABLE_RECV (1u << 5)
 
@@ -25,6 +26,11 @@ static int shut_out_commands(struct confinement *confinement)
 {
 	(void)confinement;
 	return prctl(PR_SET_DUMPABLE, 0) < 0 ? -1 : prctl(PR_SET_PDEATHSIG, SIGKILL);
+}
+
+static int scope_sockets(struct confinement *confinement)
+{
+	return confinement->shares_network ? abstract_sockets_scope() : 0;
 }
 
 /* A jail without a listener is still a jail. The keeper decides whether it will do. */
@@ -51,8 +57,9 @@ int confine(struct confinement *confinement, struct error *err)
 		int (*run)(struct confinement *);
 	} steps[] = {
 		{ "drop capabilities", drop_powers },
-		{ "protect init", shut_out_commands },	    /* a change of user undoes both parts */
-		{ "load the seccomp filter", load_filter }, /* needs no-new-privs */
+		{ "protect init", shut_out_commands }, /* a change of user undoes both parts */
+		{ "shut out the host's abstract sockets", scope_sockets }, /* needs no-new-privs */
+		{ "load the seccomp filter", load_filter },		   /* needs no-new-privs */
 	};
 
 	array_each(step, steps)

@@ -5,6 +5,7 @@
 
 struct confinement {
 	struct owner owner;
+	bool shares_network;
 	struct filters filters;
 	int listener; /* set by confine(): for the broker, or -1 if the host allows none */
 };

@@ -101,6 +101,7 @@ static void quiesce(struct keeper *keeper)
 	drop_ended_tasks(keeper);
 	end_processes(keeper);
 	brokerage_stop(&keeper->brokerage);
+	network_stop(&keeper->network);
 	vec_each(task, &keeper->tasks)
 		task_settle(keeper, *task);
 	if (keeper->refresher.watch.fd >= 0) {

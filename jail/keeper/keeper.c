@@ -122,6 +122,11 @@ static int await_init(struct keeper *keeper, struct error *err)
 	return brokerage_check(&keeper->brokerage, &view->notices, err);
 }
 
+static int connect_network(struct keeper *keeper, struct error *err)
+{
+	return network_apply(&keeper->network, keeper->spec, keeper->init.pidfd, keeper->log, err);
+}
+
 static int start(struct keeper *keeper, bool was_dormant, struct error *err)
 {
 	/* clang-format off */
@@ -134,6 +139,7 @@ static int start(struct keeper *keeper, bool was_dormant, struct error *err)
 		announce,     /* while the root is built, and before any command runs */
 		await_builder,
 		await_init,
+		connect_network,
 	};
 	/* clang-format on */
 

@@ -10,6 +10,7 @@
 #include "jail/keeper/brokerage.h"
 #include "jail/keeper/refresh.h"
 #include "jail/launch.h"
+#include "netns/network.h"
 
 #define TASKS_MAX 1024
 
@@ -80,6 +81,7 @@ struct keeper {
 	struct brokerage brokerage;
 	struct refresher refresher;
 	struct watchdog watchdog;
+	struct network network;
 	int listener, signals, log;
 	VEC(struct peer *) peers;
 	VEC(struct task *) tasks;

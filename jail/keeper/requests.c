@@ -191,7 +191,8 @@ static int on_update(struct keeper *keeper, struct peer *peer, struct message *a
 
 	(void)answer;
 	if (record_read(jail->dir, jail->store, &record, &spec, err) < 0 ||
-	    governor_update(&keeper->governor, &spec, &notices, err) < 0)
+	    governor_update(&keeper->governor, &spec, &notices, err) < 0 ||
+	    network_apply(&keeper->network, &spec, keeper->init.pidfd, keeper->log, err) < 0)
 		return -1;
 	tell_notices(peer->fd, &notices);
 	pass_on_limits(keeper);

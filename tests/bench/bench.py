@@ -5,6 +5,7 @@ import shutil
 import sys
 
 from measure import HERE, STOCKADE, make_tree, output, race, report, wall_time
+from network import network
 
 
 def bubblewrap(tree):
@@ -68,7 +69,7 @@ def broker():
     report("make -j2, 100 small files", race(contenders, 9), ["plain overlay"])
 
 
-BENCHMARKS = {"start": start, "broker": broker}
+BENCHMARKS = {"start": start, "broker": broker, "network": network}
 
 if __name__ == "__main__":
     print(f"Linux {os.uname().release}, {os.cpu_count()} processors, uid {os.getuid()}")
