@@ -233,7 +233,7 @@ static int revise(const struct jail *jail, const struct sources *flags, struct s
 	if (out->host_network != jail->spec.host_network)
 		return fail(err, "--net: a jail cannot move to or from the host's network. Make "
 				 "another jail");
-	return 0;
+	return net_spec_check(out, err);
 }
 
 int jail_update(struct jail *jail, const struct sources *flags, void (*on_notice)(const char *),

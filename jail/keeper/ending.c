@@ -104,8 +104,8 @@ static void quiesce(struct keeper *keeper)
 	network_stop(&keeper->network);
 	vec_each(task, &keeper->tasks)
 		task_settle(keeper, *task);
-	if (keeper->refresher.watch.fd >= 0) {
-		watch_read(&keeper->refresher.watch, &keeper->order.jail->view);
+	if (keeper->refresher.lookout.fd >= 0) {
+		lookout_read(&keeper->refresher.lookout, &keeper->order.jail->view);
 		refresher_note_deletions(&keeper->refresher);
 	}
 }

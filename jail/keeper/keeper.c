@@ -207,7 +207,7 @@ static void gather_sources(struct keeper *keeper, struct sources_in_turn *turn)
 	listen_to(turn, &keeper->signals, hear_signal, NULL);
 	listen_to(turn, brokerage_source(&keeper->brokerage), hear_brokerage, NULL);
 	if (keeper->may_have_processes && keeper->refresher.due_ns == UINT64_MAX)
-		listen_to(turn, &keeper->refresher.watch.fd, hear_host, NULL);
+		listen_to(turn, &keeper->refresher.lookout.fd, hear_host, NULL);
 	vec_each(task, &keeper->tasks) {
 		listen_to(turn, &(*task)->client, hear_task_client, *task);
 		for (int fd = STDOUT_FILENO; fd <= STDERR_FILENO; fd++)
@@ -283,7 +283,7 @@ static void keep(const struct keeper_order *order, int first_client)
 				 .spec = order->jail->view.spec,
 				 .init = { 0, -1, -1 },
 				 .root = NO_ROOT,
-				 .refresher.watch.fd = -1 };
+				 .refresher.lookout.fd = -1 };
 	struct error err;
 	bool started;
 

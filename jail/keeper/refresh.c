@@ -10,7 +10,7 @@
 #include "base/process.h"
 #include "fsview/notes.h"
 
-/* A command that is over by then never pays for the watch. */
+/* A command that is over by then never pays for the lookout. */
 #define WATCH_AFTER_NS (20 * NS_PER_MS)
 #define BLIND_INTERVAL_NS (500 * NS_PER_MS)
 #define BLIND_REST_FACTOR 10
@@ -123,48 +123,48 @@ static int rescan(struct refresher *refresher, strings *newly_hidden, struct err
 static void look_for_changes(struct refresher *refresher)
 {
 	const struct view *view = &refresher->jail->view;
-	struct watch *watch = &refresher->watch;
+	struct lookout *lookout = &refresher->lookout;
 	struct timespec stamp;
 
 	if (view->spec->stored) {
 		stamp = stamp_of(view);
-		watch->is_stale = watch->needs_scan = !is_same_time(stamp, refresher->stamp);
+		lookout->is_stale = lookout->needs_scan = !is_same_time(stamp, refresher->stamp);
 		refresher->stamp = stamp;
-	} else if (watch->has_started) {
-		watch_read(watch, view);
+	} else if (lookout->has_started) {
+		lookout_read(lookout, view);
 		refresher_note_deletions(refresher);
 	} else {
-		watch_start(watch, view);
+		lookout_start(lookout, view);
 	}
 }
 
 int refresh(struct refresher *refresher, bool for_command, struct error *err)
 {
 	scoped(strings_free) strings newly_hidden = { 0 };
-	struct watch *watch = &refresher->watch;
+	struct lookout *lookout = &refresher->lookout;
 	uint64_t started = monotonic_ns(), took;
 	int changed = 0;
 
 	look_for_changes(refresher);
 	refresher->due_ns = UINT64_MAX;
-	if (watch->needs_scan && !for_command && started < refresher->rest_until_ns) {
+	if (lookout->needs_scan && !for_command && started < refresher->rest_until_ns) {
 		refresher->due_ns = refresher->rest_until_ns;
 		return 0;
 	}
-	if (watch->needs_scan) {
+	if (lookout->needs_scan) {
 		if ((changed = rescan(refresher, &newly_hidden, err)) < 0)
 			return -1;
 		took = monotonic_ns() - started;
 		refresher->rest_until_ns = started + 2 * took;
-		if (watch->has_started && watch->fd < 0)
+		if (lookout->has_started && lookout->fd < 0)
 			refresher->due_ns =
 				started + MAX(BLIND_INTERVAL_NS, BLIND_REST_FACTOR * took);
-		watch->needs_scan = false;
+		lookout->needs_scan = false;
 	}
-	if (changed || (for_command && watch->is_stale)) {
+	if (changed || (for_command && lookout->is_stale)) {
 		if (refresher_drop_caches(refresher) < 0)
 			return fail_errno(err, "refresh the workspace");
-		watch->is_stale = false;
+		lookout->is_stale = false;
 	}
 	vec_each(path, &newly_hidden)
 		if (hide_by_deleting(refresher->root->workspace, refresher->jail->view.codebase_fd,
@@ -181,13 +181,13 @@ void refresher_note_deletions(struct refresher *refresher)
 	struct stacked found;
 	struct error ignored;
 
-	if (refresher->watch.deleted.count &&
+	if (refresher->lookout.deleted.count &&
 	    jail_open_layers(refresher->jail, &layers, &ignored) == 0 &&
 	    stack_open(layers.dirs, layers.count, PART_WORKSPACE, &stack) == 0) {
-		vec_each(path, &refresher->watch.deleted)
+		vec_each(path, &refresher->lookout.deleted)
 			if (stack_look_path(&stack, *path, &found) == 0 && found.st.st_mode)
 				note_existed(&text, PART_WORKSPACE, *path);
 		notes_append(layers.dirs[0], &text);
 	}
-	strings_free(&refresher->watch.deleted);
+	strings_free(&refresher->lookout.deleted);
 }

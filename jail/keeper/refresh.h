@@ -1,15 +1,15 @@
 /* Keeps a mounted workspace in step with a codebase that changes beneath it. For the keeper. */
 #pragma once
 
+#include "fsview/lookout.h"
 #include "fsview/root.h"
-#include "fsview/watch.h"
 #include "jail/jail.h"
 
 struct refresher {
 	struct jail *jail;
 	const struct root *root;
 	int init_pidfd;
-	struct watch watch;
+	struct lookout lookout;
 	uint64_t due_ns;	/* of the next look that no event will prompt; or UINT64_MAX */
 	uint64_t rest_until_ns; /* a busy host gets no more than half of a processor */
 	struct timespec stamp;	/* of a stored codebase */

@@ -1,4 +1,4 @@
-#include "fsview/watch.h"
+#include "fsview/lookout.h"
 
 #include <sys/inotify.h>
 #include <sys/ioctl.h>
@@ -11,15 +11,15 @@
 #define EVENTS (ARRIVALS | DEPARTURES | IN_MODIFY | IN_ATTRIB | IN_ONLYDIR)
 #define DELETED_MAX 100000
 
-static void forget_paths(struct watch *watch)
+static void forget_paths(struct lookout *lookout)
 {
-	vec_each(path, &watch->paths)
+	vec_each(path, &lookout->paths)
 		free(*path);
-	vec_free(&watch->paths);
+	vec_free(&lookout->paths);
 }
 
 /* The watch comes before the listing, so no new folder falls between the two. */
-static int watch_tree(struct watch *watch, const struct view *view, const char *path,
+static int watch_tree(struct lookout *lookout, const struct view *view, const char *path,
 		      unsigned depth)
 {
 	scoped(listing_free) struct listing listing = { 0 };
@@ -29,37 +29,37 @@ static int watch_tree(struct watch *watch, const struct view *view, const char *
 	if (dir < 0 || depth > TREE_DEPTH_MAX ||
 	    (*path && rules_judge(&view->rules, path).rule == &built_in_secret))
 		return 0;
-	if ((number = inotify_add_watch(watch->fd, FD_PATH(dir), EVENTS)) < 0)
+	if ((number = inotify_add_watch(lookout->fd, FD_PATH(dir), EVENTS)) < 0)
 		return errno == EACCES ? 0 : -1;
-	while (watch->paths.count <= (size_t)number)
-		vec_push(&watch->paths, NULL);
-	str_replace(&watch->paths.at[number], xstrdup(path));
+	while (lookout->paths.count <= (size_t)number)
+		vec_push(&lookout->paths, NULL);
+	str_replace(&lookout->paths.at[number], xstrdup(path));
 	list_dir(dir, &listing);
 	close_fd(&dir);
 	vec_each(entry, &listing.entries) {
 		autofree char *child = entry->type == DT_DIR ? path_join(path, entry->name) : NULL;
 
-		if (child && watch_tree(watch, view, child, depth + 1) < 0)
+		if (child && watch_tree(lookout, view, child, depth + 1) < 0)
 			return -1;
 	}
 	return 0;
 }
 
 /* Half a watch is of no use, and its share of the limit is better given back. */
-static void extend(struct watch *watch, const struct view *view, const char *path)
+static void extend(struct lookout *lookout, const struct view *view, const char *path)
 {
-	watch->is_stale = watch->needs_scan = true;
-	if (watch->fd >= 0 && watch_tree(watch, view, path, 0) < 0) {
-		close_fd(&watch->fd);
-		forget_paths(watch);
+	lookout->is_stale = lookout->needs_scan = true;
+	if (lookout->fd >= 0 && watch_tree(lookout, view, path, 0) < 0) {
+		close_fd(&lookout->fd);
+		forget_paths(lookout);
 	}
 }
 
-void watch_start(struct watch *watch, const struct view *view)
+void lookout_start(struct lookout *lookout, const struct view *view)
 {
-	watch->has_started = true;
-	watch->fd = inotify_init1(IN_NONBLOCK | IN_CLOEXEC);
-	extend(watch, view, "");
+	lookout->has_started = true;
+	lookout->fd = inotify_init1(IN_NONBLOCK | IN_CLOEXEC);
+	extend(lookout, view, "");
 }
 
 static bool may_be_another_name(const struct view *view, const char *path)
@@ -85,29 +85,30 @@ static bool concerns_mask(const struct view *view, const char *path, uint32_t ki
 	       may_be_another_name(view, path);
 }
 
-static void take_event(struct watch *watch, const struct view *view,
+static void take_event(struct lookout *lookout, const struct view *view,
 		       const struct inotify_event *event)
 {
-	char **folder = (size_t)event->wd < watch->paths.count ? &watch->paths.at[event->wd] : NULL;
+	char **folder =
+		(size_t)event->wd < lookout->paths.count ? &lookout->paths.at[event->wd] : NULL;
 	autofree char *path =
 		folder && *folder && event->len ? path_join(*folder, event->name) : NULL;
 
 	if (event->mask & IN_Q_OVERFLOW)
-		extend(watch, view, "");
+		extend(lookout, view, "");
 	if (event->mask & IN_IGNORED && folder)
 		str_replace(folder, NULL);
 	if (!path)
 		return;
-	watch->is_stale = true;
-	watch->needs_scan = watch->needs_scan || concerns_mask(view, path, event->mask);
+	lookout->is_stale = true;
+	lookout->needs_scan = lookout->needs_scan || concerns_mask(view, path, event->mask);
 	if (event->mask & IN_ISDIR && event->mask & (ARRIVALS | IN_ATTRIB))
-		extend(watch, view, path);
+		extend(lookout, view, path);
 	else if (!(event->mask & IN_ISDIR) && event->mask & DEPARTURES &&
-		 watch->deleted.count < DELETED_MAX)
-		strings_take(&watch->deleted, take(path));
+		 lookout->deleted.count < DELETED_MAX)
+		strings_take(&lookout->deleted, take(path));
 }
 
-void watch_read(struct watch *watch, const struct view *view)
+void lookout_read(struct lookout *lookout, const struct view *view)
 {
 	char events[8192] __attribute__((aligned(__alignof__(struct inotify_event))));
 	const struct inotify_event *event;
@@ -115,21 +116,21 @@ void watch_read(struct watch *watch, const struct view *view)
 	ssize_t size;
 
 	/* Only what is there now, as a busy host may never let the queue run dry. */
-	ioctl(watch->fd, FIONREAD, &waiting);
-	for (; waiting > 0 && (size = read(watch->fd, events, sizeof events)) > 0;
+	ioctl(lookout->fd, FIONREAD, &waiting);
+	for (; waiting > 0 && (size = read(lookout->fd, events, sizeof events)) > 0;
 	     waiting -= (int)size)
 		for (const char *at = events; at < events + size;
 		     at += sizeof *event + event->len) {
 			event = (const void *)at;
-			take_event(watch, view, event);
+			take_event(lookout, view, event);
 		}
-	if (watch->fd < 0)
-		watch->is_stale = watch->needs_scan = true;
+	if (lookout->fd < 0)
+		lookout->is_stale = lookout->needs_scan = true;
 }
 
-void watch_close(struct watch *watch)
+void lookout_close(struct lookout *lookout)
 {
-	close_fd(&watch->fd);
-	forget_paths(watch);
-	strings_free(&watch->deleted);
+	close_fd(&lookout->fd);
+	forget_paths(lookout);
+	strings_free(&lookout->deleted);
 }

@@ -3,7 +3,7 @@
 
 #include "fsview/view.h"
 
-struct watch {
+struct lookout {
 	int fd; /* -1 until it starts, and if inotify's limits are used up */
 	bool has_started;
 	VEC(char *) paths; /* by watch descriptor */
@@ -13,7 +13,7 @@ struct watch {
 };
 
 /* Sets both flags, as it knows nothing of the time before. */
-void watch_start(struct watch *watch, const struct view *view);
+void lookout_start(struct lookout *lookout, const struct view *view);
 /* Takes in what has happened. A watch that could not start sets both flags each time. */
-void watch_read(struct watch *watch, const struct view *view);
-void watch_close(struct watch *watch);
+void lookout_read(struct lookout *lookout, const struct view *view);
+void lookout_close(struct lookout *lookout);
