@@ -80,6 +80,7 @@ const char refused_calls[] =
 	"quotactl iopl ioperm vhangup";
 
 const char broker_calls[] =
+	"getcpu sched_getaffinity sched_setaffinity "
 	"process_vm_readv pidfd_open pidfd_getfd read pread64 write close fcntl dup dup3 lseek "
 	"getdents64 "
 	"openat openat2 statx newfstatat fstat fstatfs readlinkat faccessat faccessat2 umask "

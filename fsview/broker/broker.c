@@ -1,4 +1,5 @@
 #include <pthread.h>
+#include <sched.h>
 #include <seccomp.h>
 #include <string.h>
 #include <sys/ioctl.h>
@@ -16,6 +17,7 @@ struct broker {
 	const struct shape *shape_of[CALL_NUMBERS];
 	pthread_mutex_t
 		lock; /* over the workspace's names, our umask, our directory and `is_busy` */
+	cpu_set_t cpus;
 	bool is_busy[BROKER_THREADS_MAX];
 };
 
@@ -46,18 +48,40 @@ void broker_pass(int listener, uint64_t id)
 	send_answer(listener, id, PASS);
 }
 
-long call_answer_with_file(struct call *call, int fd, bool may_be_run)
+/* Handing over a descriptor wakes the caller and then us, and the kernel would send each to an idle
+ * processor: a third of the whole call. So for that moment both are kept on this one. The caller is
+ * still in its system call when its own choice is restored. */
+static long add_file_here(const struct call *call, struct seccomp_notif_addfd *file)
 {
-	/* Sending with the answer saves a round trip. But then our copy may still be open as the
-	 * caller closes its own and runs the file, which would fail with ETXTBSY. */
-	struct seccomp_notif_addfd file = { .id = call->request->id,
-					    .flags = may_be_run ? 0 : SECCOMP_ADDFD_FLAG_SEND,
-					    .srcfd = (uint32_t)fd,
-					    .newfd_flags = (uint32_t)call->flags & O_CLOEXEC };
-	long answer = answer_of(ioctl(call->setup->listener, SECCOMP_IOCTL_NOTIF_ADDFD, &file));
+	pid_t caller = (pid_t)call->request->pid;
+	cpu_set_t here, theirs;
+	bool is_pinned;
+	long answer;
 
-	close(fd);
-	return answer >= 0 && !may_be_run ? ANSWERED : answer;
+	CPU_ZERO(&here);
+	CPU_SET(sched_getcpu(), &here);
+	is_pinned = sched_getaffinity(caller, sizeof theirs, &theirs) == 0 &&
+		    sched_setaffinity(caller, sizeof here, &here) == 0;
+	sched_setaffinity(0, sizeof here, &here);
+	answer = answer_of(ioctl(call->setup->listener, SECCOMP_IOCTL_NOTIF_ADDFD, file));
+	if (is_pinned)
+		sched_setaffinity(caller, sizeof theirs, &theirs);
+	sched_setaffinity(0, sizeof call->broker->cpus, &call->broker->cpus);
+	return answer;
+}
+
+/* Our copy is closed before the answer, or the caller could close its own, run the file, and get
+ * ETXTBSY. */
+long call_answer_with_file(const struct call *call, int taken)
+{
+	autoclose int fd = taken;
+
+	return fd < 0 ? -errno
+		      : add_file_here(call,
+				      &(struct seccomp_notif_addfd){
+					      .id = call->request->id,
+					      .srcfd = (uint32_t)fd,
+					      .newfd_flags = (uint32_t)call->flags & O_CLOEXEC });
 }
 
 static long decide(struct call *call)
@@ -89,8 +113,7 @@ static bool serve_one(struct broker *broker, struct seccomp_notif *request)
 	}
 	pthread_mutex_lock(&broker->lock);
 	answer = decide(&call);
-	if (answer != ANSWERED)
-		send_answer(broker->setup->listener, request->id, answer);
+	send_answer(broker->setup->listener, request->id, answer);
 	pthread_mutex_unlock(&broker->lock);
 	return !call.has_successor;
 }
@@ -162,6 +185,7 @@ void broker_serve(const struct broker_setup *setup)
 			broker.shape_of[number] = shape;
 	}
 	ioctl(setup->listener, SET_LISTENER_FLAGS, SYNC_WAKE_UP);
+	sched_getaffinity(0, sizeof broker.cpus, &broker.cpus);
 	sigemptyset(&retirement);
 	sigaddset(&retirement, BROKER_RETIRE_SIGNAL);
 	if (!start_receiver(&broker) || sigwait(&retirement, &(int){ 0 }) != 0)

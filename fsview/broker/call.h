@@ -12,7 +12,6 @@
 enum {
 	PASS = -5000, /* the kernel goes on with it */
 	AGAIN,	      /* the lock was let go, so start over */
-	ANSWERED,
 };
 
 /* Turns the result of a system call into an answer. */
@@ -40,8 +39,8 @@ static inline uint64_t call_value(const struct call *call, unsigned index)
 /* broker.c. Between these two, other calls are served: a descriptor stays good, a path does not. */
 void call_let_others_go(struct call *call);
 void call_resume(struct call *call);
-/* Gives the caller a copy of `fd`, which it takes, as the call's result. */
-long call_answer_with_file(struct call *call, int fd, bool may_be_run);
+/* Gives the caller a copy of `fd`, which it takes and which may be -1 with errno set. */
+long call_answer_with_file(const struct call *call, int fd);
 
 /* caller.c. These report by errno. */
 int caller_read(const struct call *call, uint64_t address, void *bytes, size_t size);

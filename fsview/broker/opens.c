@@ -4,7 +4,6 @@
 
 #include "fsview/broker/call.h"
 
-#define EXECUTABLE (S_IXUSR | S_IXGRP | S_IXOTH)
 #define NAME_FLAGS (O_CREAT | O_EXCL | O_NOFOLLOW)
 
 /* Opening may copy the file up, or wait for a lease. Others need wait for neither. */
@@ -28,7 +27,7 @@ static int reopen(struct call *call, const struct grant *grant, const struct sta
 static long open_existing(struct call *call, const struct place *place)
 {
 	scoped(grant_close) struct grant grant = NO_GRANT;
-	int flags = call->flags, fd;
+	int flags = call->flags;
 	long answer;
 
 	/* The kernel opens a FIFO or a device on a read-only mount too, and the caller waits, not
@@ -38,15 +37,13 @@ static long open_existing(struct call *call, const struct place *place)
 		return PASS;
 	if ((answer = grant_object(call, place, &grant)))
 		return answer;
-	fd = reopen(call, &grant, &place->st, flags & ~NAME_FLAGS);
-	return fd < 0 ? -errno : call_answer_with_file(call, fd, place->st.stx_mode & EXECUTABLE);
+	return call_answer_with_file(call, reopen(call, &grant, &place->st, flags & ~NAME_FLAGS));
 }
 
 static long create(struct call *call, int dir, const char *name, int flags, mode_t mode)
 {
-	int fd = caller_adopt_umask(call) < 0 ? -1 : openat(dir, name, flags | O_CLOEXEC, mode);
-
-	return fd < 0 ? -errno : call_answer_with_file(call, fd, mode & EXECUTABLE);
+	return call_answer_with_file(call, caller_adopt_umask(call)
+						   ?: openat(dir, name, flags | O_CLOEXEC, mode));
 }
 
 static long open_new(struct call *call, const struct place *place, mode_t mode)
