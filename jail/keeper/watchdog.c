@@ -107,8 +107,12 @@ static void check_task(struct keeper *keeper, struct task *task, const struct ce
 	const struct allowance *allowance = &task->allowance;
 	struct usage *usage = &task->outcome.usage;
 
+	/* What /dev/shm holds is no process's, but a jail's only command has put it there. */
 	if (allowance->by[LIMIT_MEMORY] == BY_WATCHDOG)
-		usage->peak_memory = MAX(usage->peak_memory, use_by(census, task, LIMIT_MEMORY));
+		usage->peak_memory =
+			MAX(usage->peak_memory, keeper->tasks.count == 1
+							? census->total.memory
+							: use_by(census, task, LIMIT_MEMORY));
 	usage->reached |= (unsigned)is_at_rlimit(keeper, census->total.tasks) << LIMIT_PIDS;
 	array_each(limit, sampled)
 		if (allowance->own & 1u << *limit && allowance->by[*limit] == BY_WATCHDOG &&

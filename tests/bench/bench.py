@@ -1,10 +1,14 @@
 """The benchmarks that docs/performance.md quotes. Name some to run those alone."""
 
+import itertools
 import os
 import shutil
+import subprocess
 import sys
+import time
+from pathlib import Path
 
-from measure import HERE, STOCKADE, make_tree, output, race, report, wall_time
+from measure import ENV, HERE, STOCKADE, make_tree, output, race, report, wall_time
 from network import network
 
 
@@ -69,7 +73,69 @@ def broker():
     report("make -j2, 100 small files", race(contenders, 9), ["plain overlay"])
 
 
-BENCHMARKS = {"start": start, "broker": broker, "network": network}
+def many_commands():
+    """What a long-lived jail costs, on a small tree and on one of 50,000 files."""
+    trees = {"100 files": make_tree("few", 10, 10), "50,000 files": make_tree("many", 5000, 10)}
+    names = {}
+    for number, (title, tree) in enumerate(trees.items()):
+        names[title] = f"jail{number}"
+        output(STOCKADE, "create", "-C", tree, names[title])
+        output(STOCKADE, "exec", names[title], "--", "sh", "-c", "seq 10 | xargs touch")
+    for what, words in [
+        ("exec /bin/true", ("exec", "/bin/true")),
+        ("diff of 10 changes", ("diff",)),
+    ]:
+        contenders = {
+            title: wall_time(STOCKADE, words[0], name, *words[1:], quiet=True)
+            for title, name in names.items()
+        }
+        report(what, race({**contenders, "bare": wall_time("/bin/true")}, 60), ["bare"])
+    windows = {title: secret_window(names[title], tree) for title, tree in trees.items()}
+    report("From the host adding a secret until it is hidden", race(windows, 9, rest=0.5), [])
+    contenders = {
+        "1 change, 100 files": snapshot_and_reset(names["100 files"], 1),
+        "10,000, 50,000 files": snapshot_and_reset(names["50,000 files"], 10000),
+    }
+    report("snapshot, then reset to it", race(contenders, 7, rest=0.5), ["1 change, 100 files"])
+    output(STOCKADE, "rm", "--force", *names.values())
+
+
+def secret_window(name, tree):
+    """A running command lists the folder until it sees the marker and not the secret."""
+    numbers = itertools.count()
+
+    def once():
+        folder, secret = "group0/folder0", f"{next(numbers)}.key"
+        script = f"""import os, time
+print(flush=True)
+while "{secret}.marker" not in (names := os.listdir("{folder}")) or "{secret}" in names:
+    time.sleep(0.0002)
+print(time.monotonic())"""
+        command = (STOCKADE, "exec", name, "--", "python3", "-c", script)
+        with subprocess.Popen(command, env=ENV, stdout=subprocess.PIPE, text=True) as watcher:
+            watcher.stdout.readline()
+            start = time.monotonic()
+            Path(tree, folder, secret).touch()
+            Path(tree, folder, f"{secret}.marker").touch()
+            return float(watcher.stdout.read()) - start
+
+    return once
+
+
+def snapshot_and_reset(name, changes):
+    numbers = itertools.count()
+
+    def once():
+        label = f"label{next(numbers)}"
+        output(STOCKADE, "reset", name)
+        output(STOCKADE, "exec", name, "--", "sh", "-c", f"seq {changes} | xargs touch")
+        time.sleep(0.5)
+        return sum(wall_time(STOCKADE, verb, name, label)() for verb in ("snapshot", "reset"))
+
+    return once
+
+
+BENCHMARKS = {"start": start, "broker": broker, "commands": many_commands, "network": network}
 
 if __name__ == "__main__":
     print(f"Linux {os.uname().release}, {os.cpu_count()} processors, uid {os.getuid()}")

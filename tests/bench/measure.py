@@ -30,12 +30,13 @@ def output(*argv):
     return subprocess.run(argv, env=ENV, check=True, stdout=subprocess.PIPE, text=True).stdout
 
 
-def wall_time(*argv):
+def wall_time(*argv, quiet=False):
     """A contender that times one whole command, from spawn to exit."""
+    actions = [(os.POSIX_SPAWN_OPEN, 1, os.devnull, os.O_WRONLY, 0)] if quiet else []
 
     def once():
         start = time.perf_counter()
-        status = os.waitpid(os.posix_spawnp(argv[0], argv, ENV), 0)[1]
+        status = os.waitpid(os.posix_spawnp(argv[0], argv, ENV, file_actions=actions), 0)[1]
         elapsed = time.perf_counter() - start
         assert status == 0, f"{argv} failed"
         return elapsed

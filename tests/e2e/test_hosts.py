@@ -120,12 +120,13 @@ def test_commas_colons_and_spaces_in_paths(site):
 def test_resolv_conf_links_into_run(site, dangles, network):
     site.write({"etc/": "", "run/other": "x"}, under=site.root)
     if not dangles:
-        site.write({"run/resolve/stub": "nameserver 127.0.0.53\n"}, under=site.root)
+        site.write({"run/resolve/stub": "nameserver 127.0.0.99\n"}, under=site.root)
     (site.root / "etc/resolv.conf").symlink_to("../run/resolve/stub")
     host = Imitation(site, "mount --bind ../etc /etc; mount --bind ../run /run")
     done = host.sh("cat /etc/resolv.conf && ls -A /run", "--net", network)
     shown = network == "host" and not dangles
-    assert done.stdout.strip() == ("nameserver 127.0.0.53" if shown else "")
+    ours = "nameserver 127.0.0.53" if network == "none" else ""
+    assert done.stdout.strip() == ("nameserver 127.0.0.99" if shown else ours)
 
 
 @pytest.mark.parametrize("env, name", [({}, "user"), ({"USER": "ann"}, "ann")])

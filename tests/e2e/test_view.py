@@ -145,7 +145,9 @@ def test_a_socket_on_the_host_is_out_of_reach_until_it_is_given(site, kind):
         errors = site("run", "python3", "-c", code, status=1).stderr
         assert "ConnectionRefusedError" in errors or "FileNotFoundError" in errors
         grant = ("--mount-rw", address) if kind.startswith("path") else ("--net", "host")
-        site("run", *grant, "python3", "-c", code)
+        # Whether --net host gives an abstract one depends on Landlock, and has its own test.
+        if kind != "abstract":
+            site("run", *grant, "python3", "-c", code)
 
 
 @pytest.fixture
