@@ -75,9 +75,7 @@ static char *next_field(char **line)
 
 	for (; *field; field++) {
 		if (*field == '\\' && strspn(field + 1, "01234567") >= 3) {
-			buf_add_char(
-				&text,
-				(char)strtol((char[]){ field[1], field[2], field[3], 0 }, NULL, 8));
+			buf_add_char(&text, octal_byte(field + 1));
 			field += 3;
 		} else {
 			buf_add_char(&text, *field);

@@ -142,12 +142,11 @@ bool pattern_covers(const struct pattern *wide, const struct pattern *narrow)
 		if (wanted[w].any_depth) {
 			after_any = ++w;
 			retry = n;
-		} else if (n == narrow->segments.count) {
-			return false;
-		} else if (!found[n].any_depth && glob_covers(&wanted[w].glob, &found[n].glob)) {
+		} else if (n < narrow->segments.count && !found[n].any_depth &&
+			   glob_covers(&wanted[w].glob, &found[n].glob)) {
 			w++;
 			n++;
-		} else if (after_any) {
+		} else if (after_any && n < narrow->segments.count) {
 			w = after_any;
 			n = ++retry;
 		} else {

@@ -119,8 +119,7 @@ const char *read_quoted(const char *text, struct buf *out)
 			byte = escaped_bytes[known - escape_letters];
 			text++;
 		} else if (byte == '\\' && strspn(text + 1, "01234567") >= 3 && text[1] < '4') {
-			byte = (char)((text[1] - '0') << 6 | (text[2] - '0') << 3 |
-				      (text[3] - '0'));
+			byte = octal_byte(text + 1);
 			text += 3;
 		}
 		if (!byte)

@@ -33,6 +33,12 @@ void add_git_quoted(struct buf *out, const char *path);
 /* As one word that a shell reads back. */
 void add_shell_word(struct buf *out, const char *text);
 
+/* The byte that three octal digits stand for. */
+static inline char octal_byte(const char *digits)
+{
+	return (char)strtol((char[]){ digits[0], digits[1], digits[2], 0 }, NULL, 8);
+}
+
 /* Reads double-quoted text, keeping an unknown escape as it is. Returns what follows the closing
  * quote, or NULL if there is none or an escape stands for NUL. */
 const char *read_quoted(const char *text, struct buf *out);

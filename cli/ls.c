@@ -24,9 +24,11 @@ json_t *jail_json(const struct jail *jail)
 		      *expires = record->expires_ns ? format_time(record->expires_ns) : NULL;
 	json_t *labels = json_object();
 
-	vec_each(label, &jail->spec.labels)
-		json_object_setn_new(labels, *label, strcspn(*label, "="),
-				     json_text(strchr(*label, '=') + 1));
+	vec_each(label, &jail->spec.labels) {
+		autofree char *key = xstrndup(*label, strcspn(*label, "="));
+
+		json_object_set_new(labels, key, json_text(*label + strlen(key) + 1));
+	}
 	return json_pack("{ss ss ss so so sb so}", "name", jail->name, "state", jail_state(jail),
 			 "created", created, "expires", json_text(expires), "codebase",
 			 json_text(record->codebase ?: record->stored), "frozen",

@@ -88,7 +88,7 @@ static int add_git_value(const struct view *view, const char *name, struct buf *
 	for (const char *at = buf_text(&value); *at; at++) {
 		if (strchr("\"\\\n", *at))
 			buf_add_char(config, '\\');
-		buf_add_char(config, *at == '\n' ? 'n' : *at);
+		buf_add_char(config, *(*at == '\n' ? "n" : at));
 	}
 	buf_add_text(config, "\"\n");
 	return 0;

@@ -2,9 +2,8 @@
  * A "tree" is a mount that is not attached yet. All of these report by errno. */
 #pragma once
 
-#include <sys/mount.h>
-
 #include "base/dir.h"
+#include "fsview/mount_calls.h"
 
 #define SEALED (MOUNT_ATTR_RDONLY | MOUNT_ATTR_NOSUID | MOUNT_ATTR_NODEV)
 #define WRITABLE (MOUNT_ATTR_NOSUID | MOUNT_ATTR_NODEV)

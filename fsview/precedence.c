@@ -41,7 +41,7 @@ static int top_priority(const matches *matched)
 /* An alias competes as its rule would, but drops no other rule: it could only loosen by that. */
 static bool level_stands(const struct matcher *matcher, const matches *matched, int top)
 {
-	if (matcher->alias && matcher->alias->binding)
+	if (!matcher->rule || (matcher->alias && matcher->alias->binding))
 		return true;
 	if (is_outranked(matcher->rule, top))
 		return false;

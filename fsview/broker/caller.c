@@ -14,8 +14,8 @@
 int caller_read(const struct call *call, uint64_t address, void *bytes, size_t size)
 {
 	struct iovec ours = { bytes, size };
-	struct iovec theirs = { (void *)(uintptr_t)address,
-				size }; /* NOLINT: it is their pointer */
+	/* NOLINTNEXTLINE(performance-no-int-to-ptr): it is their pointer, not ours. */
+	struct iovec theirs = { (void *)(uintptr_t)address, size };
 
 	if (process_vm_readv((pid_t)call->request->pid, &ours, 1, &theirs, 1, 0) != (ssize_t)size)
 		return fail_with(EFAULT);

@@ -1,13 +1,13 @@
 #include "jail/keeper/refresh.h"
 
 #include <sched.h>
-#include <sys/mount.h>
 #include <sys/param.h>
 #include <sys/wait.h>
 
 #include "base/fd.h"
 #include "base/path.h"
 #include "base/process.h"
+#include "fsview/mount_calls.h"
 #include "fsview/notes.h"
 
 /* A command that is over by then never pays for the lookout. */

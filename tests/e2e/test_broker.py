@@ -367,7 +367,7 @@ TOOLS = {
         echo {} >package.json; npm install --offline --no-audit -s ../dep/dep-1.0.0.tgz
         node -e 'fs.renameSync("../sub", "../moved"); process.exit(require("dep").n - 7)'
     """,
-    "venv": """python3 -m venv --without-pip v && v/bin/python -c 'import sys; print(sys.prefix)'""",
+    "venv": """python3 -m venv --without-pip v && v/bin/python -m site""",
     "cargo": "cargo new -q --vcs none hi && cd hi && cargo build -q --offline && target/debug/hi",
 }
 

@@ -49,7 +49,8 @@ def level(path):
     return "read" if attempt(path, os.O_WRONLY) else "write"
 
 old, new = json.loads(sys.argv[1])
-print(json.dumps([[level(p) for p in old], [not attempt(p, os.O_CREAT | os.O_WRONLY) for p in new]]))
+created = [not attempt(path, os.O_CREAT | os.O_WRONLY) for path in new]
+print(json.dumps([[level(path) for path in old], created]))
 """
 FOLDERS = ["", "src/", "src/lib/", "docs/", "docs/src/"]
 PATTERNS = [
