@@ -96,7 +96,9 @@ static int is_unchanged(const char *name, const struct stacked *old, const struc
 	if (S_ISREG(old->st.st_mode) && S_ISREG(mode) && streq(name, "index") &&
 	    git_index_is_refresh(old->in.fd, new->in.fd, name))
 		return 1;
-	if (old->st.st_mode != mode || old->st.st_size != new->st.st_size)
+	/* Setuid and setgid bits are never applied, so they alone are no change. */
+	if ((old->st.st_mode != mode && old->st.st_mode != (mode & ~(mode_t)(S_ISUID | S_ISGID))) ||
+	    old->st.st_size != new->st.st_size)
 		return 0;
 	if (old->st.st_ino == new->st.st_ino && old->st.st_dev == new->st.st_dev)
 		return 1;

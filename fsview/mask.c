@@ -7,7 +7,6 @@
 #include "base/fd.h"
 #include "base/path.h"
 #include "base/text.h"
-#include "fsview/stack.h"
 
 struct mask_node mask_node_like(const char *name, enum mask_kind kind, const struct stat *st)
 {
@@ -126,7 +125,7 @@ static int write_node(const struct mask_node *node, int dir, const char *name, s
 	int result;
 
 	if (node->kind == MASK_WHITEOUT)
-		result = make_whiteout(dir, name);
+		result = mknodat(dir, name, S_IFCHR, 0);
 	else if (node->kind == MASK_STAND_IN)
 		result = write_stand_in(node, dir, name);
 	else if ((result = mkdirat(dir, name, S_IRWXU)) == 0)

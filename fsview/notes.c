@@ -17,11 +17,20 @@ static char *signature_of(const struct version *version)
 		       (intmax_t)version->mtime.tv_sec, version->mtime.tv_nsec);
 }
 
+/* A folder's note has its inode after its signature. */
 bool note_covers(const struct note *note, const struct version *version)
 {
-	autofree char *signature = note && note->applied_ns ? signature_of(version) : NULL;
+	autofree char *signature = note ? signature_of(version) : NULL;
+	const char *rest = signature ? after_prefix(note->signature, signature) : NULL;
 
-	return signature && streq(signature, note->signature);
+	return rest && (!*rest || *rest == '@');
+}
+
+bool note_is_of_folder(const struct note *note, ino_t inode)
+{
+	const char *at = note ? strchr(note->signature, '@') : NULL;
+
+	return at && strtoull(at + 1, NULL, 10) == inode;
 }
 
 void note_again(struct buf *text, const struct note *note)
@@ -32,12 +41,13 @@ void note_again(struct buf *text, const struct note *note)
 /* The mode of an absent file is 0. */
 bool note_says_existed(const struct note *note)
 {
-	return note && !streq(note->signature, "0") && !streq(note->signature, RETIRED_ABSENT);
+	return note && !strchr(note->signature, '@') && !streq(note->signature, "0") &&
+	       !streq(note->signature, RETIRED_ABSENT);
 }
 
 void note_retired(struct buf *text, const struct note *note)
 {
-	note_again(text, &(struct note){ note->key, note->applied_ns,
+	note_again(text, &(struct note){ note->key, note->applied_ns + !!note->applied_ns,
 					 note_says_existed(note) ? "" : RETIRED_ABSENT });
 }
 
@@ -46,6 +56,14 @@ void note_existed(struct buf *text, const char *part, const char *path)
 	autofree char *key = path_join(part, path);
 
 	note_again(text, &(struct note){ key, 0, "" });
+}
+
+void note_folder(struct buf *text, const char *part, const char *path, const struct stat *st)
+{
+	autofree char *key = path_join(part, path),
+		      *signature = xformat("%o@%ju", st->st_mode, (uintmax_t)st->st_ino);
+
+	note_again(text, &(struct note){ key, 0, signature });
 }
 
 void note_applied(struct buf *text, const char *part, const char *path,

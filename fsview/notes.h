@@ -20,17 +20,19 @@ typedef VEC(struct note) notes;
 int notes_read(const int *layers, size_t count, notes *out);
 const struct note *notes_find(const notes *list, const char *part, const char *path);
 void notes_free(notes *list);
-/* Whether the jail's version of the path is still the one that was applied. */
+/* Whether the jail's version of the path is still the one that the note speaks of. */
 bool note_covers(const struct note *note, const struct version *version);
 
+bool note_is_of_folder(const struct note *note, ino_t inode);
 /* Whether the host had the path, when last we knew. */
 bool note_says_existed(const struct note *note);
 
 /* These add a line to `text`, for notes_append. */
 void note_existed(struct buf *text, const char *part, const char *path);
+void note_folder(struct buf *text, const char *part, const char *path, const struct stat *st);
 void note_applied(struct buf *text, const char *part, const char *path,
 		  const struct version *version, uint64_t now_ns);
 void note_again(struct buf *text, const struct note *note);
-/* The same, for a path that has left the layers. */
+/* The same, for a path that has left the layers. It outranks the note that it comes from. */
 void note_retired(struct buf *text, const struct note *note);
 int notes_append(int layer, const struct buf *text);

@@ -6,10 +6,13 @@
 #include "base/fd.h"
 #include "base/text.h"
 
+#define ORIGIN_MARK "user.overlay.origin"
 #define OPAQUE_MARK "user.overlay.opaque"
 
+/* Without the mark, overlayfs lists the whiteouts of a folder that has nothing beneath it. */
 int make_whiteout(int dir, const char *name)
 {
+	setxattr(FD_PATH(dir), ORIGIN_MARK, "", 0, XATTR_CREATE);
 	return mknodat(dir, name, S_IFCHR, 0);
 }
 
@@ -120,7 +123,6 @@ static int merge_entry(const struct stack *stack, const char *name, int to, unsi
 
 	if (stack_look(stack, name, &top) < 0)
 		return -1;
-	/* Where nothing lies beneath, overlayfs would list a whiteout as if it were a file. */
 	if (top.is_removed)
 		return stack->is_opaque ? 0 : make_whiteout(to, name);
 	if (!S_ISDIR(top.st.st_mode))

@@ -11,22 +11,49 @@ static const struct note *note_of(const struct territory *territory, const char 
 	return notes_find(territory->notes, territory->part, path);
 }
 
-/* What was applied and has stayed in the layers is the host's to change again. */
-static void drop_applied(struct territory *territory)
+static int compare_paths(const void *a, const void *b)
+{
+	return strcmp(((const struct change *)a)->path, ((const struct change *)b)->path);
+}
+
+static bool is_settled(const struct territory *territory, const struct change *change)
+{
+	const struct change *next = change + 1, *end = territory->list.at + territory->list.count;
+	const struct note *note = note_of(territory, change->path);
+
+	if (note && !note->applied_ns && !(S_ISDIR(change->old.mode) && S_ISDIR(change->new.mode)))
+		return false;
+	return note_covers(note, next < end && streq(change->path, next->path) ? &next->new
+									       : &change->new);
+}
+
+static void keep_with_parents(const changes *list, const struct change *change, bool *is_kept)
+{
+	autofree char *path = path_parent(change->path);
+	const struct change *parent = bsearch(&(struct change){ path }, list->at, list->count,
+					      sizeof *list->at, compare_paths);
+
+	is_kept[change - list->at] = true;
+	if (parent && change->new.mode && !parent->old.mode && !is_kept[parent - list->at])
+		keep_with_parents(list, parent, is_kept);
+}
+
+/* What was applied and has stayed in the layers is the host's to change again, and so is the mode
+ * of a folder that the jail has left as it was. */
+static void drop_settled(struct territory *territory)
 {
 	changes *list = &territory->list;
+	autofree bool *is_kept = xcalloc(list->count, sizeof *is_kept);
 	size_t kept = 0;
 
-	for (size_t i = 0; i < list->count; i++) {
-		struct change *change = &list->at[i];
-		bool is_replaced = i + 1 < list->count && streq(change->path, change[1].path);
-
-		if (note_covers(note_of(territory, change->path),
-				is_replaced ? &change[1].new : &change->new))
-			free(change->path);
+	vec_each(change, list)
+		if (!is_settled(territory, change))
+			keep_with_parents(list, change, is_kept);
+	for (size_t i = 0; i < list->count; i++)
+		if (is_kept[i])
+			list->at[kept++] = list->at[i];
 		else
-			list->at[kept++] = *change;
-	}
+			free(list->at[i].path);
 	list->count = kept;
 }
 
@@ -36,8 +63,8 @@ int territory_compare(struct territory *territory, struct error *err)
 					       territory->rules },
 			 &territory->list, err) < 0)
 		return -1;
-	if (!territory->old.count)
-		drop_applied(territory);
+	if (!territory->old.count && territory->notes->count)
+		drop_settled(territory);
 	return 0;
 }
 
@@ -55,30 +82,41 @@ char *territory_shown_path(const struct territory *territory, const char *path)
 	return path_join(territory->prefix, path);
 }
 
-static bool has_name(const char *path, const char *name)
+/* The next name of the path, from `at` on, that is `name`; or NULL. */
+static const char *find_name(const char *at, const char *name)
 {
 	size_t length = strlen(name);
 
-	for (const char *at = path; at; at = strchr(at, '/')) {
+	for (; at; at = strchr(at, '/')) {
 		at += *at == '/';
 		if (strncasecmp(at, name, length) == 0 && (!at[length] || at[length] == '/'))
-			return true;
+			return at;
 	}
-	return false;
+	return NULL;
 }
 
-/* git treats any folder with these as a repository, whatever it is called. */
-static bool is_in_bare_repository(const struct territory *territory, const char *path,
-				  const char *name)
+static bool jail_has(const struct territory *territory, const char *path)
 {
-	const char *at = strstr(path, name);
-	autofree char *head = at ? xformat("%.*sHEAD", (int)(at - path), path) : NULL;
 	struct stacked found;
 
-	if (!head || !has_name(path, name) || stack_look_path(&territory->new, head, &found) < 0)
-		return false;
-	return found.st.st_mode || (!found.is_removed && faccessat(territory->host, head, F_OK,
-								   AT_SYMLINK_NOFOLLOW) == 0);
+	return stack_look_path(&territory->new, path, &found) < 0 || found.st.st_mode ||
+	       (!found.is_removed &&
+		faccessat(territory->host, path, F_OK, AT_SYMLINK_NOFOLLOW) == 0);
+}
+
+/* git takes a folder with a HEAD for a repository, whatever it is called. */
+static bool is_in_bare_repository(const struct territory *territory, const char *path)
+{
+	static const char *const names[] = { "config", "config.worktree", "commondir", "hooks" };
+
+	array_each(name, names)
+		for (const char *at = path; (at = find_name(at, *name)); at = strchr(at, '/')) {
+			autofree char *head = xformat("%.*sHEAD", (int)(at - path), path);
+
+			if (jail_has(territory, head))
+				return true;
+		}
+	return false;
 }
 
 /* All that can make the owner's next git command run a program, or read another folder. */
@@ -94,8 +132,7 @@ static const char *git_danger(const struct territory *territory, const struct ch
 	if (change_is_directory(change))
 		return NULL;
 	if (inside == path)
-		return is_in_bare_repository(territory, path, "config") ||
-				       is_in_bare_repository(territory, path, "hooks")
+		return is_in_bare_repository(territory, path)
 			       ? "it configures a bare git repository"
 			       : NULL;
 	if (strcasecmp(path_name(path), ".git") == 0 || S_ISLNK(change->new.mode))
@@ -104,7 +141,7 @@ static const char *git_danger(const struct territory *territory, const struct ch
 	if ((after_prefix(inside, "/refs/") || after_prefix(inside, "/logs/")) &&
 	    !git_folder_length(inside))
 		return NULL;
-	if (has_name(inside, "hooks"))
+	if (find_name(inside, "hooks"))
 		return "it is a git hook";
 	array_each(name, settings)
 		if (strcasecmp(path_name(path), *name) == 0)
@@ -132,21 +169,51 @@ static uint64_t nanoseconds(struct timespec time)
 	return (uint64_t)time.tv_sec * NS_PER_SECOND + (uint64_t)time.tv_nsec;
 }
 
+static bool is_past_baseline(const struct territory *territory, const char *path,
+			     struct timespec ctime)
+{
+	const struct note *note = note_of(territory, path);
+
+	return nanoseconds(ctime) >
+	       (note && note->applied_ns ? note->applied_ns : territory->baseline_ns);
+}
+
+/* A name made in a folder moves both of its times. Renaming the folder, or a chmod, moves only one.
+ */
+static bool folder_itself_changed(const struct territory *territory, const char *path,
+				  const struct version *folder)
+{
+	return is_past_baseline(territory, path, folder->ctime) &&
+	       nanoseconds(folder->ctime) != nanoseconds(folder->mtime);
+}
+
+/* The files in a folder that the host has moved here keep their old times. A folder that was seen
+ * here before, by its inode, has not come that way. */
+static bool may_have_been_moved_here(const struct territory *territory, const char *path)
+{
+	autofree char *parent = path_parent(path);
+	struct stat st;
+
+	if (!*parent || fstatat(territory->host, parent, &st, AT_SYMLINK_NOFOLLOW) < 0)
+		return false;
+	return (folder_itself_changed(territory, parent,
+				      (struct version[]){ version_of(&st, IN_CODEBASE) }) &&
+		!note_is_of_folder(note_of(territory, parent), st.st_ino)) ||
+	       may_have_been_moved_here(territory, parent);
+}
+
 bool territory_has_conflict(const struct territory *territory, const struct change *change)
 {
-	const struct note *note = note_of(territory, change->path);
-	uint64_t since = note && note->applied_ns ? note->applied_ns : territory->baseline_ns;
-	uint64_t changed = nanoseconds(change->old.ctime);
-
 	/* The host has deleted what the jail has edited. */
 	if (!change->old.mode)
-		return note_says_existed(note) && !S_ISDIR(change->new.mode);
-	/* A folder's times move together with each name made in it, and those have their own turn.
-	 */
+		return note_says_existed(note_of(territory, change->path)) &&
+		       !S_ISDIR(change->new.mode);
+	/* What is in a folder has its own turn. */
 	if (S_ISDIR(change->old.mode))
-		return change->new.mode &&changed > since &&changed !=
-		       nanoseconds(change->old.mtime);
-	return changed > since;
+		return change->new.mode &&folder_itself_changed(territory, change->path,
+								&change->old);
+	return is_past_baseline(territory, change->path, change->old.ctime) ||
+	       may_have_been_moved_here(territory, change->path);
 }
 
 /* Makes the folders above `path` in the new layer, each like the one that the jail has. */
@@ -227,8 +294,15 @@ static int witness_entry(struct witness *witness, const struct stack *stack, int
 	if (fstatat(host, name, &theirs, AT_SYMLINK_NOFOLLOW) < 0 ||
 	    stack_look(stack, name, &ours) < 0 || !ours.st.st_mode)
 		return 0;
-	if (!S_ISDIR(theirs.st_mode) && !note_of(territory, witness->path.data))
-		note_existed(witness->text, territory->part, witness->path.data);
+	if (!note_of(territory, witness->path.data)) {
+		if (!S_ISDIR(theirs.st_mode))
+			note_existed(witness->text, territory->part, witness->path.data);
+		else if (theirs.st_mode == ours.st.st_mode &&
+			 !folder_itself_changed(
+				 territory, witness->path.data,
+				 (struct version[]){ version_of(&theirs, IN_CODEBASE) }))
+			note_folder(witness->text, territory->part, witness->path.data, &theirs);
+	}
 	if (!S_ISDIR(ours.st.st_mode) || depth == TREE_DEPTH_MAX ||
 	    (dir = open_dir(host, name)) < 0)
 		return 0;

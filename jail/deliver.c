@@ -177,7 +177,7 @@ static int fill_with_the_rest(int layer, void *context, struct error *err)
 	/* A path that has left the layers keeps the time of its apply, but no version of the
 	 * jail's. */
 	vec_each(note, &settlement->review->notes)
-		if (settlement->is_frozen)
+		if (settlement->is_frozen || (!settlement->advances && !note->applied_ns))
 			note_again(&text, note);
 		else if (!settlement->advances)
 			note_retired(&text, note);

@@ -237,6 +237,9 @@ int jail_reset(struct jail *jail, const char *label, struct error *err)
 	if (!(discarded = store_discard(jail->store, jail->dir, LAYER_UPPER)) && errno != ENOENT)
 		return fail_errno(err, "reset the jail %s", jail->name);
 	presence_forget(jail->dir);
+	/* A frozen copy is as old as the jail, whatever is reset. */
+	if (!label && jail->record.codebase && jail->record.stored)
+		target.chain.baseline_ns = jail->record.chain.baseline_ns;
 	jail->record.chain = target.chain;
 	return jail_save(jail, err);
 }

@@ -14,6 +14,7 @@
 #define RELEASED_DIR LAYER_WORK "/released"
 
 struct release {
+	const struct note *note;
 	const char *path;
 	int parent; /* in the upper */
 	int lease;  /* of a regular file; else -1 */
@@ -45,7 +46,7 @@ static bool take_out(const struct territory *workspace, const struct note *note,
 	if (!note_covers(note, (struct version[]){ version_of(&ours.st, 0) }) ||
 	    renameat(parent, path_name(path), aside, DECIMAL(number)) < 0)
 		return false;
-	*out = (struct release){ path, take_fd(&parent), take_fd(&lease), ours.is_removed };
+	*out = (struct release){ note, path, take_fd(&parent), take_fd(&lease), ours.is_removed };
 	return true;
 }
 
@@ -55,6 +56,8 @@ static void finish_batch(const struct refresher *refresher, struct release *batc
 			 int aside)
 {
 	bool is_fresh = refresher_drop_caches(refresher) == 0, any_back = false;
+	scoped(buf_free) struct buf text = { 0 };
+	autoclose int upper = open_dir(refresher->jail->dir, LAYER_UPPER);
 
 	for (size_t i = 0; i < count; i++) {
 		autoclose int seen = open_beneath(refresher->root->workspace, batch[i].path,
@@ -64,9 +67,12 @@ static void finish_batch(const struct refresher *refresher, struct release *batc
 		    (batch[i].lease >= 0 && fcntl(batch[i].lease, F_GETLEASE) != F_WRLCK))
 			any_back |= renameat2(aside, DECIMAL(i), batch[i].parent,
 					      path_name(batch[i].path), RENAME_NOREPLACE) == 0;
+		else
+			note_retired(&text, batch[i].note);
 		close_fd(&batch[i].lease);
 		close_fd(&batch[i].parent);
 	}
+	notes_append(upper, &text);
 	if (any_back)
 		refresher_drop_caches(refresher);
 }
