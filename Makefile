@@ -1,4 +1,4 @@
-# make          builds build/stockade, and installs nothing
+# make          builds build/stockade and build/stockade-server, and installs nothing
 # make demo     installs missing packages, then builds this checkout inside a jail
 # make test     installs missing packages, then runs every test
 # make bench    measures; docs/performance.md explains the figures
@@ -15,13 +15,17 @@ LINKAGE = -static-pie $(RESOLVER_STUBS)
 include netns/link.mk
 
 LIBRARIES = libseccomp libnl-3.0 inih jansson
+SERVER_LIBRARIES = libarchive
+SERVER := $(shell $(PKG_CONFIG) --exists $(SERVER_LIBRARIES) 2>/dev/null && \
+	echo $(BUILD)/stockade-server)
 WARNINGS = -Wall -Wextra -Werror -Wshadow -Wformat=2 -Wstrict-prototypes -Wmissing-prototypes \
 	-Wvla -Wno-missing-field-initializers -Wno-format-nonliteral
 HARDENING = -fPIE -fstack-protector-strong -fstack-clash-protection -U_FORTIFY_SOURCE \
 	-D_FORTIFY_SOURCE=2
 LANGUAGE = -std=gnu11 -D_GNU_SOURCE -D_FILE_OFFSET_BITS=64 -DSTOCKADE_VERSION='"$(VERSION)"' \
 	-iquote . -iquote $(BUILD) \
-	$(patsubst -I%,-isystem %,$(shell $(PKG_CONFIG) --cflags $(LIBRARIES) 2>/dev/null))
+	$(patsubst -I%,-isystem %,$(shell $(PKG_CONFIG) --cflags $(LIBRARIES) \
+		$(if $(SERVER),$(SERVER_LIBRARIES)) 2>/dev/null))
 COMPILE = $(CC) $(LANGUAGE) $(WARNINGS) $(HARDENING) $(CPPFLAGS) $(CFLAGS)
 LINK = $(CC) $(CFLAGS) -Wl,-z,relro,-z,now $(LDFLAGS)
 LIBS = $(shell $(PKG_CONFIG) --libs $(LIBRARIES))
@@ -36,7 +40,11 @@ TEST_PROGRAMS = $(BUILD)/unit-tests $(BUILD)/probe
 .PHONY: all demo test bench lint format install uninstall clean have-libraries
 .DELETE_ON_ERROR:
 
-all: $(BUILD)/stockade
+all: $(BUILD)/stockade $(SERVER)
+ifeq ($(SERVER),)
+	@echo 'Built the jailer alone: stockade-server, for export and import, needs $(SERVER_LIBRARIES).' >&2
+	@echo 'On Debian or Ubuntu, run: scripts/packages build' >&2
+endif
 
 have-libraries:
 	@$(PKG_CONFIG) --exists $(LIBRARIES) || { \
@@ -63,6 +71,9 @@ $(call objects,jail/filter.c): $(BUILD)/policy.inc
 
 $(BUILD)/stockade: $(call objects,$(CORE) $(wildcard cli/*.c))
 	$(LINK) $(LINKAGE) $^ $(LIBS) -o $@
+
+$(BUILD)/stockade-server: $(call objects,$(CORE) $(wildcard api/*.c))
+	$(LINK) -pie $^ $(LIBS) $(shell $(PKG_CONFIG) --libs $(SERVER_LIBRARIES)) -o $@
 
 $(BUILD)/unit-tests: $(call objects,$(CORE) $(wildcard tests/unit/*.c))
 	$(LINK) $^ $(LIBS) $(shell $(PKG_CONFIG) --libs criterion) -o $@
@@ -99,10 +110,10 @@ format:
 	scripts/lint --fix
 
 install: all
-	install -D -m 755 $(BUILD)/stockade "$(DESTDIR)$(PREFIX)/bin/stockade"
+	install -D -m 755 -t "$(DESTDIR)$(PREFIX)/bin" $(BUILD)/stockade $(SERVER)
 
 uninstall:
-	rm -f "$(DESTDIR)$(PREFIX)/bin/stockade"
+	rm -f "$(DESTDIR)$(PREFIX)/bin/stockade" "$(DESTDIR)$(PREFIX)/bin/stockade-server"
 
 clean:
 	rm -rf $(BUILD)

@@ -18,6 +18,8 @@ static const struct subcommand *const subcommands[] = {
 	&snapshots_command,
 	&reset_command,
 	&fork_command,
+	&export_command,
+	&import_command,
 	&cp_command,
 	&start_command,
 	&stop_command,
