@@ -8,25 +8,13 @@
 #include "jail/collect.h"
 #include "jail/life.h"
 
-#define EXIT_MISUSE 2
-
-static void say(const char *text)
-{
-	scoped(buf_free) struct buf line = { 0 };
-
-	buf_add_text(&line, "stockade: ");
-	add_printable(&line, text);
-	buf_add_char(&line, '\n');
-	write_all(STDERR_FILENO, line.data, line.length);
-}
-
 static int export(struct jail *jail, const char *label, struct error *err)
 {
 	scoped(strings_free) strings notices = { 0 };
 	int result = oci_export(jail, label, STDOUT_FILENO, &notices, err);
 
 	vec_each(notice, &notices)
-		say(*notice);
+		say_text(*notice);
 	return result;
 }
 
@@ -70,11 +58,11 @@ int main(int argc, char **argv)
 	struct error err;
 
 	if (!is_well_formed(argc, argv)) {
-		say("stockade-server is for stockade to run. See: stockade --help");
+		say_text("stockade-server is for stockade to run. See: stockade --help");
 		return EXIT_MISUSE;
 	}
 	if (perform(argv, &err) == 0)
 		return 0;
-	say(err.text);
+	say_text(err.text);
 	return EXIT_FAILURE;
 }

@@ -2,7 +2,9 @@
 
 #include <stdarg.h>
 #include <stdio.h>
-#include <string.h>
+
+#include "base/fd.h"
+#include "base/text.h"
 
 /* Long enough for any path that a person would read, short enough to leave room for the cure. */
 #define CAUSE_MAX 1400
@@ -31,6 +33,17 @@ static void append_formatted(struct error *err, const char *format, va_list args
 		append(err, text);
 	}
 	free(text);
+}
+
+void say_text(const char *text)
+{
+	scoped(buf_free) struct buf line = { 0 };
+
+	fflush(stdout);
+	buf_add_text(&line, "stockade: ");
+	add_printable(&line, text);
+	buf_add_char(&line, '\n');
+	write_all(STDERR_FILENO, line.data, line.length);
 }
 
 void error_set(struct error *err, int code, const char *format, ...)

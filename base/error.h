@@ -24,6 +24,10 @@ void error_append(struct error *err, const char *format, ...) PRINTF(2, 3);
 /* Puts ". SENTENCE" after an error that is set. */
 #define fail_cure(err, ...) (error_append(err, __VA_ARGS__), -1)
 
+/* For the top level: "stockade: TEXT" on stderr, with control characters spelt out. */
+void say_text(const char *text);
+#define EXIT_MISUSE 2
+
 /* For the functions that report by errno. */
 static inline int fail_with(int code)
 {

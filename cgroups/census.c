@@ -166,3 +166,25 @@ uint64_t deleted_file_usage(int root)
 	vec_free(&deleted);
 	return bytes;
 }
+
+void list_paths_in_use(int root, strings *paths)
+{
+	scoped(strings_free) strings pids = { 0 };
+	autoclose int proc = list_processes(root, &pids);
+
+	vec_each(pid, &pids) {
+		scoped(strings_free) strings links = { 0 };
+		autofree char *fds = path_join(*pid, "fd");
+		autoclose int dir = open_dir(proc, fds);
+
+		list_names(dir, &links);
+		strings_add(&links, "../cwd");
+		strings_add(&links, "../exe");
+		vec_each(link, &links) {
+			char *path = read_link(dir, *link);
+
+			if (path)
+				strings_take(paths, path);
+		}
+	}
+}

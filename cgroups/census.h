@@ -27,3 +27,5 @@ bool jail_has_processes(int root);
 uint64_t processor_time_ns(int root);
 /* The disk space of files that its processes hold open and that have no name left. */
 uint64_t deleted_file_usage(int root);
+/* Their current directories and open files. */
+void list_paths_in_use(int root, strings *paths);

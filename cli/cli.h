@@ -3,8 +3,6 @@
 
 #include "config/load.h"
 
-#define EXIT_MISUSE 2
-
 struct option {
 	const char *flag;
 	const char *argument; /* NULL if it takes none */

@@ -11,17 +11,6 @@
 
 #define PROGRESS_INTERVAL_NS (100 * NS_PER_MS)
 
-void say_text(const char *text)
-{
-	scoped(buf_free) struct buf line = { 0 };
-
-	fflush(stdout);
-	buf_add_text(&line, "stockade: ");
-	add_printable(&line, text);
-	buf_add_char(&line, '\n');
-	write_all(STDERR_FILENO, line.data, line.length);
-}
-
 static void say_formatted(const char *format, va_list args)
 {
 	char *text;
@@ -53,8 +42,14 @@ void hint(const char *format, ...)
 
 void print_json(json_t *value)
 {
-	json_dumpf(value, stdout, JSON_INDENT(2) | JSON_ENSURE_ASCII | JSON_REAL_PRECISION(9));
-	putchar('\n');
+	autofree char *text =
+		json_dumps(value, JSON_INDENT(2) | JSON_ENSURE_ASCII | JSON_REAL_PRECISION(9));
+
+	/* The one control character that jansson leaves as it is. */
+	for (char *rest = text; rest;) {
+		fputs(strsep(&rest, "\x7f"), stdout);
+		fputs(rest ? "\\u007f" : "\n", stdout);
+	}
 	json_decref(value);
 }
 

@@ -6,10 +6,10 @@
 #include <stdint.h>
 
 #include "base/buf.h"
+#include "base/error.h"
 
 /* "stockade: ..." on stderr. */
 void say(const char *format, ...) PRINTF(1, 2);
-void say_text(const char *text);
 void say_each(const strings *texts);
 /* The same, but only to a terminal. */
 void hint(const char *format, ...) PRINTF(1, 2);

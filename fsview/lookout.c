@@ -100,6 +100,8 @@ static void take_event(struct lookout *lookout, const struct view *view,
 	if (!path)
 		return;
 	lookout->is_stale = true;
+	if (event->mask & (DEPARTURES | IN_MOVED_TO) && lookout->replaced.count < DELETED_MAX)
+		strings_add(&lookout->replaced, path);
 	lookout->needs_scan = lookout->needs_scan || concerns_mask(view, path, event->mask);
 	if (event->mask & IN_ISDIR && event->mask & (ARRIVALS | IN_ATTRIB))
 		extend(lookout, view, path);
@@ -133,4 +135,5 @@ void lookout_close(struct lookout *lookout)
 	close_fd(&lookout->fd);
 	forget_paths(lookout);
 	strings_free(&lookout->deleted);
+	strings_free(&lookout->replaced);
 }

@@ -10,6 +10,7 @@ struct lookout {
 	bool is_stale;	   /* the overlay may have cached what is no longer so */
 	bool needs_scan;   /* the mask may be out of date */
 	strings deleted;   /* files that the host has removed or renamed away */
+	strings replaced;  /* names that no longer lead to what they did */
 };
 
 /* Sets both flags, as it knows nothing of the time before. */

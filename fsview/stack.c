@@ -21,6 +21,11 @@ int make_opaque(int dir)
 	return fsetxattr(dir, OPAQUE_MARK, "y", 1, 0);
 }
 
+int make_transparent(int dir)
+{
+	return fremovexattr(dir, OPAQUE_MARK);
+}
+
 static bool is_opaque(int dir)
 {
 	char value;

@@ -41,3 +41,4 @@ int stack_merge(const struct stack *stack, int to);
 
 int make_whiteout(int dir, const char *name);
 int make_opaque(int dir);
+int make_transparent(int dir);

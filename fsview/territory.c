@@ -71,6 +71,7 @@ int territory_compare(struct territory *territory, struct error *err)
 void territory_close(struct territory *territory)
 {
 	str_replace(&territory->host_path, NULL);
+	str_replace(&territory->copy_path, NULL);
 	close_fd(&territory->host);
 	stack_close(&territory->old);
 	stack_close(&territory->new);
@@ -202,12 +203,26 @@ static bool may_have_been_moved_here(const struct territory *territory, const ch
 	       may_have_been_moved_here(territory, parent);
 }
 
+bool territory_copy_has(const struct territory *territory, const char *path)
+{
+	autoclose int copy = territory->copy_path ? open_dir(AT_FDCWD, territory->copy_path) : -1;
+	autoclose int there = copy < 0 ? -1 : open_beneath(copy, path, O_PATH | O_NOFOLLOW);
+
+	return there >= 0;
+}
+
+static bool host_once_had(const struct territory *territory, const char *path)
+{
+	const struct note *note = note_of(territory, path);
+
+	return note ? note_says_existed(note) : territory_copy_has(territory, path);
+}
+
 bool territory_has_conflict(const struct territory *territory, const struct change *change)
 {
 	/* The host has deleted what the jail has edited. */
 	if (!change->old.mode)
-		return note_says_existed(note_of(territory, change->path)) &&
-		       !S_ISDIR(change->new.mode);
+		return !S_ISDIR(change->new.mode) && host_once_had(territory, change->path);
 	/* What is in a folder has its own turn. */
 	if (S_ISDIR(change->old.mode))
 		return change->new.mode &&folder_itself_changed(territory, change->path,

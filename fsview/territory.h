@@ -9,6 +9,7 @@ struct territory {
 	const char *prefix; /* before its paths, as the user sees and names them */
 	char *host_path;
 	int host;
+	char *copy_path; /* of a frozen jail's copy of it, or NULL */
 	const struct rules *rules;
 	const notes *notes;
 	uint64_t baseline_ns;
@@ -24,6 +25,7 @@ char *territory_shown_path(const struct territory *territory, const char *path);
 /* Why `apply` holds this change back; NULL if it does not. `is_named` lifts the guards on git. */
 char *territory_objection(const struct territory *territory, const struct change *change,
 			  bool is_named);
+bool territory_copy_has(const struct territory *territory, const char *path);
 /* Whether the host has changed this path since the jail's baseline. */
 bool territory_has_conflict(const struct territory *territory, const struct change *change);
 

@@ -64,11 +64,8 @@ static int rescan(struct review *review, struct error *err)
 }
 
 /* A frozen copy never gets what was applied, so deleting such a file leaves no whiteout. */
-static void add_withdrawn(const struct jail *jail, struct territory *workspace)
+static void add_withdrawn(struct territory *workspace)
 {
-	autofree char *copy_path = stored_tree_path(jail->store->path, jail->record.stored);
-	autoclose int copy = open_dir(AT_FDCWD, copy_path);
-
 	vec_each(note, workspace->notes) {
 		const char *path = path_under(PART_WORKSPACE, note->key);
 		autoclose int on_host = -1;
@@ -77,7 +74,7 @@ static void add_withdrawn(const struct jail *jail, struct territory *workspace)
 
 		if (path && note->applied_ns && note_says_existed(note) &&
 		    stack_look_path(&workspace->new, path, &ours) == 0 && !ours.st.st_mode &&
-		    !ours.is_removed && faccessat(copy, path, F_OK, AT_SYMLINK_NOFOLLOW) < 0 &&
+		    !ours.is_removed && !territory_copy_has(workspace, path) &&
 		    (on_host = open_beneath(workspace->host, path, O_PATH | O_NOFOLLOW)) >= 0 &&
 		    fstat(on_host, &st) == 0)
 			vec_push(&workspace->list,
@@ -106,11 +103,14 @@ int review_open(const struct jail *jail, const struct review_order *order, struc
 	    (jail->record.codebase && add_git_folder(out, baseline_ns, err) < 0) ||
 	    (order->rescan && rescan(out, err) < 0))
 		return -1;
+	if (jail->record.codebase && jail->record.stored)
+		out->territories->copy_path =
+			stored_tree_path(jail->store->path, jail->record.stored);
 	if (order->skip_comparing)
 		return 0;
 	review_each(territory, out) if (territory_compare(territory, err) < 0) return -1;
-	if (jail->record.codebase && jail->record.stored && !order->from)
-		add_withdrawn(jail, out->territories);
+	if (out->territories->copy_path && !order->from)
+		add_withdrawn(out->territories);
 	return 0;
 }
 
@@ -133,4 +133,13 @@ size_t review_count(const struct review *review, bool files_only)
 	review_each(territory, review) vec_each(change, &territory->list) count +=
 		!files_only || !change_is_directory(change);
 	return count;
+}
+
+void review_witness(const struct review *review)
+{
+	scoped(buf_free) struct buf text = { 0 };
+
+	review_each(territory, review) territory_witness(territory, &text);
+	if (review->layers.count)
+		notes_append(review->layers.dirs[0], &text);
 }

@@ -32,3 +32,5 @@ void review_close(struct review *review);
 
 /* With `files_only`, folders are not counted. */
 size_t review_count(const struct review *review, bool files_only);
+/* Notes which of the jail's files the host has now, so that their loss there will be a conflict. */
+void review_witness(const struct review *review);

@@ -46,15 +46,6 @@ static void end_processes(struct keeper *keeper)
 		end_init(keeper);
 }
 
-static void note_what_host_has(const struct review *review)
-{
-	scoped(buf_free) struct buf text = { 0 };
-
-	review_each(territory, review) territory_witness(territory, &text);
-	if (review->layers.count)
-		notes_append(review->layers.dirs[0], &text);
-}
-
 /* A jail whose changes cannot be told is kept. `first` is the outcome of the command of a `run`. */
 static bool is_worth_keeping(struct keeper *keeper, struct outcome *first, struct review *review)
 {
@@ -128,7 +119,7 @@ void keeper_finish(struct keeper *keeper, const struct error *failure)
 	if (first)
 		first->outcome.jail_kept = !discarded;
 	if (!discarded && !stays_running && !failure)
-		note_what_host_has(&review);
+		review_witness(&review);
 	if (stays_running)
 		presence_set_dormant(jail->dir, true);
 	presence_withdraw(jail->dir);
@@ -140,7 +131,7 @@ void keeper_finish(struct keeper *keeper, const struct error *failure)
 	hang_up(keeper, failure);
 
 	if (keeper->asked_to == ASK_PAUSE)
-		note_what_host_has(&review);
+		review_witness(&review);
 	end_init(keeper);
 	if (discarded &&
 	    (jail->record.stored || jail->record.chain.count || !keeper->order.ends_with_client))

@@ -33,7 +33,7 @@ struct session {
 	uint64_t call; /* the number of the latest */
 	bool is_busy;  /* with that one. Call 0 only shows that the shell is there */
 	bool has_input;
-	unsigned interrupts;
+	unsigned interrupts, reminders;
 	struct streams streams; /* of the call, until the shell has opened them */
 	struct buf heard;	/* the start of a line from the shell */
 };

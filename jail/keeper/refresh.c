@@ -8,7 +8,7 @@
 #include "base/path.h"
 #include "base/process.h"
 #include "fsview/mount_calls.h"
-#include "fsview/notes.h"
+#include "jail/review.h"
 
 /* A command that is over by then never pays for the lookout. */
 #define WATCH_AFTER_NS (20 * NS_PER_MS)
@@ -161,8 +161,8 @@ int refresh(struct refresher *refresher, bool for_command, struct error *err)
 				started + MAX(BLIND_INTERVAL_NS, BLIND_REST_FACTOR * took);
 		lookout->needs_scan = false;
 	}
-	if (changed || (for_command && lookout->is_stale)) {
-		if (refresher_drop_caches(refresher) < 0)
+	if (changed || (for_command && (lookout->is_stale || lookout->replaced.count))) {
+		if (refresher_drop_caches(refresher) < 0 || refresher_evict_stale(refresher) < 0)
 			return fail_errno(err, "refresh the workspace");
 		lookout->is_stale = false;
 	}
@@ -190,4 +190,15 @@ void refresher_note_deletions(struct refresher *refresher)
 		notes_append(layers.dirs[0], &text);
 	}
 	strings_free(&refresher->lookout.deleted);
+}
+
+void refresher_witness(const struct refresher *refresher)
+{
+	scoped(review_close) struct review review = { 0 };
+	struct error ignored;
+
+	if (refresher->lookout.fd < 0 && !refresher->jail->record.stored &&
+	    review_open(refresher->jail, &(struct review_order){ .skip_comparing = true }, &review,
+			&ignored) == 0)
+		review_witness(&review);
 }

@@ -23,8 +23,12 @@ void refresher_init(struct refresher *refresher, struct jail *jail, const struct
 int refresh(struct refresher *refresher, bool for_command, struct error *err);
 /* Notes the files that the host has deleted and the jail has changed, which are conflicts. */
 void refresher_note_deletions(struct refresher *refresher);
+/* After a command: notes what the host has, unless the watch will tell of its loss. */
+void refresher_witness(const struct refresher *refresher);
 /* Makes the overlay look its names up again. Reports by errno. */
 int refresher_drop_caches(const struct refresher *refresher);
+/* evict.c: the same for the names that processes are using. Call it just after. */
+int refresher_evict_stale(struct refresher *refresher);
 /* release.c: takes applied files out of the live upper, so that they no longer shadow the host's.
  */
 void refresher_release_applied(const struct refresher *refresher);

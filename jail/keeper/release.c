@@ -21,6 +21,37 @@ struct release {
 	bool was_whiteout;
 };
 
+static bool has_deletions(const struct territory *workspace, const char *folder)
+{
+	vec_each(change, &workspace->list)
+		if (!change->new.mode && path_under(folder, change->path))
+			return true;
+	return false;
+}
+
+static bool frozen_layers_have(const struct stack *layers, const char *path)
+{
+	struct stack frozen = *layers;
+	struct stacked found;
+
+	memmove(frozen.dirs, frozen.dirs + 1, --frozen.count * sizeof *frozen.dirs);
+	return stack_look_path(&frozen, path, &found) < 0 || found.st.st_mode || found.is_removed;
+}
+
+/* A folder that the jail made is opaque, and the host's copy of it could not show through. */
+static void open_folder(const struct territory *workspace, const struct note *note)
+{
+	const char *path = path_under(PART_WORKSPACE, note->key);
+	autoclose int dir =
+		path ? open_beneath(workspace->new.dirs[0].fd, path, O_RDONLY | O_DIRECTORY) : -1;
+	struct stat st;
+
+	if (dir >= 0 && fstat(dir, &st) == 0 &&
+	    note_covers(note, (struct version[]){ version_of(&st, 0) }) &&
+	    !has_deletions(workspace, path) && !frozen_layers_have(&workspace->new, path))
+		make_transparent(dir);
+}
+
 /* The lease fails if any process has the file open, and holds up one that tries meanwhile. */
 static bool take_out(const struct territory *workspace, const struct note *note, int aside,
 		     size_t number, struct release *out)
@@ -30,14 +61,12 @@ static bool take_out(const struct territory *workspace, const struct note *note,
 	autoclose int parent = path ? open_beneath(workspace->new.dirs[0].fd, parent_path, O_PATH)
 				    : -1,
 		      lease = -1;
-	struct stack one = { { { parent } }, 1 }, frozen = workspace->new;
-	struct stacked ours, beneath;
+	struct stack one = { { { parent } }, 1 };
+	struct stacked ours;
 
-	memmove(frozen.dirs, frozen.dirs + 1, --frozen.count * sizeof *frozen.dirs);
 	if (parent < 0 || stack_look(&one, path_name(path), &ours) < 0 ||
 	    S_ISDIR(ours.st.st_mode) || (!ours.st.st_mode && !ours.is_removed) ||
-	    stack_look_path(&frozen, path, &beneath) < 0 || beneath.st.st_mode ||
-	    beneath.is_removed)
+	    frozen_layers_have(&workspace->new, path))
 		return false;
 	if (S_ISREG(ours.st.st_mode) &&
 	    ((lease = open_regular(parent, path_name(path))) < 0 ||
@@ -86,10 +115,11 @@ void refresher_release_applied(const struct refresher *refresher)
 	size_t count = 0;
 
 	if ((refresher->jail->record.stored && refresher->jail->record.codebase) || aside < 0 ||
-	    review_open(refresher->jail, &(struct review_order){ .skip_comparing = true }, &review,
-			&ignored) < 0)
+	    review_open(refresher->jail, &(struct review_order){ 0 }, &review, &ignored) < 0)
 		return;
 	vec_each(note, &review.notes) {
+		if (note->applied_ns)
+			open_folder(review.territories, note);
 		count += note->applied_ns &&
 			 take_out(review.territories, note, aside, count, &batch[count]);
 		if (count == RELEASE_BATCH ||

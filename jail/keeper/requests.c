@@ -170,7 +170,7 @@ static int on_status(struct keeper *keeper, struct peer *peer, struct message *a
 static void pass_on_limits(struct keeper *keeper)
 {
 	vec_each(task, &keeper->tasks)
-		for (enum limit limit = 0; limit < LIMIT_TIMEOUT; limit++) {
+		for (enum limit limit = 0; limit < LIMIT_COUNT; limit++) {
 			if ((*task)->allowance.own & 1u << limit)
 				continue;
 			(*task)->outcome.limits.of[limit] = (*task)->allowance.limits.of[limit] =
@@ -232,11 +232,11 @@ static int on_stop(struct keeper *keeper, struct peer *peer, struct message *ans
 		       (keeper->may_have_processes && jail_has_processes(keeper->root.root));
 
 	(void)answer;
-	(void)err;
 	vec_each(task, &keeper->tasks)
 		is_busy = is_busy || !(*task)->is_over;
+	/* An apply may follow, which has to know what the host has deleted. */
 	if (peer->request.type == ASK_PAUSE && is_busy)
-		return 0;
+		return keeper_refresh(keeper, false, err);
 	keeper->asked_to = peer->request.type;
 	keeper->is_ending = true;
 	peer->kind = PEER_WAITING;

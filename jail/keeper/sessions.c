@@ -13,7 +13,13 @@
 #define INTERRUPT_INTERVAL_NS (50 * NS_PER_MS)
 /* A shell that is still not back after this many is ended. */
 #define INTERRUPTS_MAX 60
+#define REMINDERS_MAX 32
 #define HEARD_MAX 256
+
+/* A reader that leaves must end the call, not the shell. And bash forgets an interrupt if the
+ * program that it was waiting for did not die of it, but runs a trap afterwards; others ignore
+ * SIGURG. */
+#define SHELL_SETUP "PS1= PS2=; unset HISTFILE; trap 'kill -INT $$' PIPE ${BASH_VERSION:+URG}\n"
 
 static void tell_shell(const struct task *task, const char *script)
 {
@@ -31,7 +37,7 @@ void session_call(struct keeper *keeper, struct task *task, int *client, struct 
 {
 	scoped(message_free) struct message call = { .type = INIT_CALL };
 	struct session *session = &task->session;
-	uint64_t timeout, ceiling = keeper->governor.limits.of[LIMIT_TIMEOUT];
+	uint64_t timeout, ceiling = task->allowance.limits.of[LIMIT_TIMEOUT];
 	const char *text;
 	struct error err;
 
@@ -54,7 +60,7 @@ void session_call(struct keeper *keeper, struct task *task, int *client, struct 
 		return;
 	}
 	session->call++;
-	session->interrupts = 0;
+	session->interrupts = session->reminders = 0;
 	task->client = take_fd(client);
 	task_begin(keeper, task, text,
 		   timeout && (!ceiling || timeout < ceiling) ? timeout : ceiling);
@@ -108,8 +114,7 @@ void session_take_streams(struct keeper *keeper, struct task *task, struct strea
 
 	if (!session->call) {
 		task->streams = *streams;
-		add_peer(keeper, take_fd(&task->streams.pipes[STDERR_FILENO]), PEER_DRAIN);
-		tell_shell(task, "PS1= PS2=; unset HISTFILE\n");
+		tell_shell(task, SHELL_SETUP);
 		ask_for_status(task);
 	} else if (streams->pipes[STDOUT_FILENO] < 0) {
 		task->outcome.misfire = (struct misfire){ MISFIRE_SETUP, ENOSPC };
@@ -124,8 +129,7 @@ void session_take_streams(struct keeper *keeper, struct task *task, struct strea
 	*streams = NO_STREAMS;
 }
 
-/* SIGINT goes to the shell first, and before any SIGKILL: bash goes on with a command line unless
- * it and its child were both interrupted. dash drops its unread input too, so it is asked again. */
+/* Interrupts and kills take turns. */
 void session_interrupt(struct keeper *keeper, struct task *task)
 {
 	uint64_t tag = make_tag(task->id, task->session.call);
@@ -134,8 +138,10 @@ void session_interrupt(struct keeper *keeper, struct task *task)
 	task->harder_ns = monotonic_ns() + INTERRUPT_INTERVAL_NS;
 	if (round >= INTERRUPTS_MAX)
 		return session_close(keeper, task);
-	if (round % 2 == 0)
+	if (round % 2 == 0) {
+		hunt(keeper, 0, tag, tag, SIGURG);
 		return hunt(keeper, 0, tag, tag, SIGINT);
+	}
 	hunt(keeper, task->id, tag, tag, SIGKILL);
 	ask_for_status(task);
 }
@@ -165,6 +171,20 @@ static void hear_line(struct keeper *keeper, struct task *task, const char *line
 		end_call(keeper, task, (int)(strtoul(rest, NULL, 10) & 0xff));
 }
 
+/* An interrupt makes dash drop its unread input, with the question for the status, and say so with
+ * a line break. Asking once too often does no harm. */
+static void hear_shell_errors(struct task *task)
+{
+	char bytes[4096];
+	ssize_t size = read(task->streams.pipes[STDERR_FILENO], bytes, sizeof bytes);
+
+	if (size == 0)
+		close_fd(&task->streams.pipes[STDERR_FILENO]);
+	if (size > 0 && task->session.is_busy && !task->awaits_init &&
+	    task->session.reminders++ < REMINDERS_MAX)
+		ask_for_status(task);
+}
+
 void hear_shell(struct keeper *keeper, void *object)
 {
 	struct task *task = object;
@@ -182,4 +202,5 @@ void hear_shell(struct keeper *keeper, void *object)
 			buf_add_char(heard, bytes[i]);
 		}
 	}
+	hear_shell_errors(task);
 }

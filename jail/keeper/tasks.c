@@ -280,6 +280,7 @@ void task_tell(struct keeper *keeper, struct task *task)
 
 void task_conclude(struct keeper *keeper, struct task *task)
 {
+	refresher_witness(&keeper->refresher);
 	task_settle(keeper, task);
 	task_tell(keeper, task);
 }

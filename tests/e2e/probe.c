@@ -31,6 +31,8 @@ static const struct {
 	CALL(clone3),
 	CALL(fsopen),
 	CALL(getppid),
+	CALL(inotify_add_watch),
+	CALL(inotify_init1),
 	CALL(io_uring_setup),
 	CALL(keyctl),
 	CALL(mount),
