@@ -1,0 +1,184 @@
+"""A jail over a directory that the host goes on changing."""
+
+import contextlib
+import shutil
+
+import pytest
+from harness import STOCKADE, wait_for
+from support import finish, refusing
+
+RULES = {
+    "default": (),
+    "read-only": ("--preset=read-only", "--secret=.env"),
+    "mixed": ("--read=docs", "--none=*.key"),
+}
+# How the keeper is kept from watching: no instance is left, or no watch.
+BLINDNESS = {"no-instance": ("inotify_init1", "24"), "no-watch": ("inotify_add_watch", "28")}
+CASES = [
+    pytest.param(("default", None), marks=pytest.mark.also_vm, id="default"),
+    pytest.param(("read-only", None), id="read-only"),
+    pytest.param(("mixed", None), id="mixed"),
+    pytest.param(("default", "no-instance"), id="no-instance"),
+]
+
+
+def sh(site, script, *flags, **options):
+    return site("exec", *flags, "j", "--", "sh", "-c", script, **options)
+
+
+def start(site, *flags, blindness=None):
+    site.write({"file": "old", "sub/file": "old", "docs/file": "old", "old/.env": "secret"})
+    site("create", *flags, "j")
+    site.host(*(refusing(*BLINDNESS[blindness]) if blindness else ()), STOCKADE, "start", "j")
+    return site
+
+
+@pytest.fixture(params=CASES)
+def jail(site, request):
+    rules, blindness = request.param
+    return start(site, *RULES[rules], blindness=blindness)
+
+
+def replace(site, path, text):
+    """As an editor saves."""
+    site.write({"saved": text}, under=site.root)
+    (site.root / "saved").rename(site.code / path)
+
+
+@contextlib.contextmanager
+def standing(site, script):
+    """A command that has run `script`, and runs each line that it is then given."""
+    loop = f'{script}; echo up; while read -r line; do echo $(eval "$line" 2>/dev/null); done'
+    with site.start("exec", "j", "--", "sh", "-c", loop) as client:
+
+        def ask(line):
+            print(line, file=client.stdin, flush=True)
+            answer = client.stdout.readline()
+            assert answer, client.stderr.read()
+            return answer.strip()
+
+        assert client.stdout.readline() == "up\n"
+        yield ask
+        assert finish(client).returncode == 0
+
+
+def test_the_next_command_sees_each_kind_of_edit(jail):
+    look = "for f in file sub/file docs/file new made/deep/file; do cat $f || printf -- -; done"
+    assert sh(jail, look).stdout == "oldoldold--"
+    jail.write({"file": "longer", "new": "N", "made/deep/file": "D"})
+    replace(jail, "sub/file", "R")
+    (jail.code / "docs/file").unlink()
+    assert sh(jail, look).stdout == "longerR-ND"
+    shutil.rmtree(jail.code / "sub")
+    (jail.code / "made/deep").rename(jail.code / "sub")
+    assert sh(jail, look).stdout == "longerD-N-"
+    replace(jail, "sub/file", "again")
+    assert sh(jail, "cat sub/file").stdout == "again"
+
+
+def test_the_next_command_sees_no_secret_that_was_added_or_replaced(jail):
+    look = "find . -name .env; cat .env sub/.env old/.env made/deep/.env; cat made/deep/file"
+    sh(jail, look, status=1)
+    jail.write({"sub/.env": "secret", "made/deep/.env": "secret", "made/deep/file": "open"})
+    replace(jail, "old/.env", "secret")
+    (jail.code / "file").rename(jail.code / ".env")
+    assert sh(jail, look).stdout == "open"
+    (jail.code / "old").rename(jail.code / "moved")
+    assert sh(jail, "ls -A moved; cat moved/.env", status=1).stdout == ""
+
+
+@pytest.mark.parametrize("folder", [".", "sub"])
+def test_a_running_command_loses_sight_of_a_new_secret(jail, folder):
+    with standing(jail, f"cd {folder}; ls >/dev/null") as ask:
+        jail.write({f"{folder}/.env": "secret", f"{folder}/new": "open"})
+        wait_for(lambda: ask("cat .env; ls -A | grep env; cat new") == "open")
+        replace(jail, f"{folder}/.env", "another")
+        assert ask("cat .env") == ""
+        assert sh(jail, f"cat {folder}/.env {folder}/new", status=1).stdout == "open"
+    assert jail.changes("j") == {} and (jail.code / folder / ".env").read_text() == "another"
+
+
+def test_a_session_sees_edits_and_no_secret_in_its_folder(jail):
+    session = jail("session", "open", "j").stdout.strip()
+    jail("session", "exec", session, "cd docs; cat file new .env", status=1)
+    jail.write({"docs/.env": "secret", "docs/new": "N"})
+    replace(jail, "docs/file", "R")
+    done = jail("session", "exec", session, "ls -A; cat .env file new", status=1)
+    assert done.stdout == "file\nnew\nRN"
+
+
+def test_a_jail_works_with_no_watch_left(site):
+    start(site, blindness="no-watch")
+    with standing(site, "cd sub") as ask:
+        site.write({"sub/.env": "secret", "sub/new": "open"})
+        wait_for(lambda: ask("cat .env new") == "open")
+
+
+def test_new_files_come_under_every_level(site):
+    start(site, "--read=docs", "--none=*.key", "--view=*.csv")
+    with standing(site, "cd sub"):
+        site.write({"docs/new": "open", "sub/a.key": "secret", "sub/a.csv": "secret"})
+        assert "No such file" in sh(site, "cat sub/a.key", status=1).stderr
+        assert sh(site, "stat -c %s sub/a.csv").stdout == "6\n"
+        assert "denied" in sh(site, "cat sub/a.csv", status=1).stderr
+        assert sh(site, "cat docs/new; echo x >>docs/new || exit 9", status=9).stdout == "open"
+
+
+def test_a_new_name_for_a_hidden_file_is_hidden(site):
+    start(site)
+    sh(site, "ls -R")
+    (site.code / "sub/hard").hardlink_to(site.code / "old/.env")
+    (site.code / "sub/soft").symlink_to("../old/.env")
+    (site.code / ".env").symlink_to("file")
+    assert sh(site, "cat sub/hard sub/soft .env file", status=1).stdout == ""
+
+
+def test_the_jails_own_files_stay_its_own(site):
+    start(site)
+    sh(site, "printf mine | tee file sub/.env")
+    with standing(site, "cd sub"):
+        replace(site, "file", "theirs")
+        site.write({"sub/.env": "secret"})
+        assert sh(site, "cat file sub/.env").stdout == "minemine"
+
+
+def test_a_secret_that_the_host_has_removed_leaves_no_trace(site):
+    start(site)
+    with standing(site, "cd sub"):
+        site.write({"sub/.env": "secret"})
+        sh(site, "test ! -e sub/.env")
+        (site.code / "sub/.env").unlink()
+        assert sh(site, "ls -A sub").stdout == "file\n"
+    assert site.changes("j") == {}
+
+
+def test_a_secret_is_hidden_in_a_folder_that_was_renamed_under_a_process(site):
+    start(site)
+    with standing(site, "cd sub") as ask:
+        (site.code / "sub").rename(site.code / "moved")
+        site.write({"moved/.env": "secret"})
+        assert sh(site, "cat sub/.env moved/.env", status=1).stdout == ""
+        assert ask("cat .env") == ""
+
+
+def test_the_next_command_sees_a_replaced_file_that_a_process_holds_open(site):
+    start(site)
+    with standing(site, "exec 3<file"):
+        replace(site, "file", "new")
+        assert sh(site, "cat file").stdout == "new"
+
+
+def test_the_next_command_sees_a_replaced_folder_that_a_process_stands_in(site):
+    start(site)
+    with standing(site, "cd sub"):
+        shutil.rmtree(site.code / "sub")
+        site.write({"sub/file": "new"})
+        assert sh(site, "cat sub/file").stdout == "new"
+
+
+def test_edits_while_the_jail_is_stopped_count_too(site):
+    start(site)
+    sh(site, "cat file")
+    site("stop", "j")
+    site.write({"file": "new", "sub/.env": "secret"})
+    assert sh(site, "cat file sub/.env", status=1).stdout == "new"
