@@ -152,13 +152,15 @@ def test_a_secret_that_the_host_has_removed_leaves_no_trace(site):
     assert site.changes("j") == {}
 
 
-def test_a_secret_is_hidden_in_a_folder_that_was_renamed_under_a_process(site):
+@pytest.mark.parametrize("place", ["moved", "../outside"])
+def test_a_secret_is_hidden_in_a_folder_that_was_renamed_under_a_process(site, place):
     start(site)
-    with standing(site, "cd sub") as ask:
-        (site.code / "sub").rename(site.code / "moved")
-        site.write({"moved/.env": "secret"})
-        assert sh(site, "cat sub/.env moved/.env", status=1).stdout == ""
-        assert ask("cat .env") == ""
+    session = site("session", "open", "-w", "sub", "j").stdout.strip()
+    (site.code / "sub").rename(site.code / place)
+    site.write({f"{place}/.env": "secret"})
+    assert sh(site, "cat sub/.env moved/.env", status=None).stdout == ""
+    assert site("session", "exec", session, "cat .env", status=None).stdout == ""
+    assert sh(site, "cat file").stdout == "old"
 
 
 def test_the_next_command_sees_a_replaced_file_that_a_process_holds_open(site):
@@ -182,3 +184,15 @@ def test_edits_while_the_jail_is_stopped_count_too(site):
     site("stop", "j")
     site.write({"file": "new", "sub/.env": "secret"})
     assert sh(site, "cat file sub/.env", status=1).stdout == "new"
+
+
+def test_a_file_that_was_hidden_for_a_while_is_not_deleted(site):
+    start(site)
+    with standing(site, "cd sub"):
+        (site.code / ".env").symlink_to("sub/file")
+        sh(site, "test ! -e sub/file")
+        (site.code / ".env").unlink()
+    site("stop", "j")
+    seen = sh(site, "cat sub/file", status=None).stdout
+    site("apply", "j")
+    assert (site.code / "sub/file").read_text() == seen == "old"
