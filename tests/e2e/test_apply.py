@@ -84,7 +84,7 @@ def test_a_hidden_child_outlives_its_remade_folder(code, flags):
     code.write({"d/.env": "secret"})
     work(code, "rm -r d; mkdir d; echo b > d/b", *flags)
     assert code.changes("j") == {"d/one": "D", "d/sub/two": "D", "d/b": "A"}
-    code("apply", "--force", "j")
+    code("apply", "j")
     assert texts(code) == {"a": "a\n", "b": "b\n", "d/b": "b\n", "d/.env": "secret"}
 
 
@@ -187,6 +187,14 @@ def test_the_same_edit_or_another_files_is_no_conflict(code):
         "d/n": "host\n",
         "d/one": "jail\n",
     }
+
+
+@pytest.mark.parametrize("flags", [(), ("--force",)])
+def test_a_folder_that_both_sides_made_keeps_the_files_of_both(code, flags):
+    work(code, "mkdir n; echo jail > n/ours")
+    on_host(code, "mkdir n; echo host > n/theirs")
+    code("apply", *flags, "j")
+    assert texts(code) == {**FILES, "n/ours": "jail\n", "n/theirs": "host\n"}
 
 
 def test_the_hosts_new_folder_mode_is_not_undone(code):
