@@ -233,12 +233,11 @@ def test_paths_and_patterns_choose_and_the_rest_stays_in_the_jail(code):
     assert "not applied" in code("rm", "j", status=1).stderr
 
 
-@pytest.mark.parametrize("path", ["../outside", "no-such-path"])
-def test_a_path_that_chooses_nothing_applies_nothing(code, path):
+def test_a_path_that_chooses_nothing_applies_nothing(code):
     work(code, "echo jail > a")
-    done = code("apply", "j", path, status=None)
+    assert "outside" in code("apply", "j", "../outside", status=None).stderr
+    code("apply", "j", "no-such-path", status=None)
     assert texts(code) == FILES
-    assert done.returncode or not path.startswith("..")
 
 
 def test_git_works_inside_and_its_commits_are_applied(site):
@@ -442,6 +441,21 @@ def test_an_applied_folder_that_the_host_removed_is_made_again(code, state):
     inside(code, "mkdir -p n; echo y > n/y")
     code("apply", "j")
     assert texts(code) == {**FILES, "n/y": "y\n"}
+
+
+@pytest.mark.parametrize("state", STATES)
+def test_an_edit_after_apply_that_keeps_size_and_time_is_applied(code, state):
+    create_in_state(code, state)
+    for text in "12":
+        inside(code, f"echo {text} > a; touch -d @5 a")
+        code("apply", "j")
+        assert texts(code)["a"] == f"{text}\n"
+
+
+def test_a_tree_too_deep_to_merge_does_not_end_the_jail(code):
+    work(code, f"echo new > a; mkdir -p /tmp/{'x/' * 300}")
+    code("apply", "j")
+    assert (texts(code)["a"], inside(code, "cat a")) == ("new\n", "new\n")
 
 
 def test_labels_and_forks_keep_their_own_baseline(code):
