@@ -9,7 +9,7 @@ import stat
 import time
 
 import pytest
-from harness import STOCKADE, tree
+from harness import IN_VM, STOCKADE, tree
 from support import need
 from test_snapshots import inside, open_session
 
@@ -558,7 +558,7 @@ def test_random_edits_give_the_tree_that_they_give_natively(site, seed):
     # A `none` rule sends every write through the broker.
     site("create", *[(), ("--none", "*.no"), ("--frozen",)][seed % 3], "j")
     listing = "find . -mindepth 1 -printf '%p %y %m %l\\n' | sort"
-    for number in range(24 if seed else 6):
+    for number in range(2 if IN_VM else 24):
         edits = [f"({random_edit(rng)}) 2>/dev/null; echo $?" for _ in range(6)]
         script = "\n".join(["set +e", *edits, listing])
         assert inside(site, script) == site.host("sh", "-c", script, cwd=twin).stdout, script

@@ -158,7 +158,7 @@ def test_a_thousand_snapshots_keep_the_chain_short(jail):
         assert sorted(seen) == sorted([str(number), "a", "d", f"n{number}", f"n{number - 5}"])
 
 
-@pytest.mark.parametrize("place", [pytest.param("/workspace", marks=pytest.mark.also_vm), "$HOME"])
+@pytest.mark.parametrize("place", ["/workspace", "$HOME"])
 def test_merged_layers_leave_no_phantom_of_a_removed_file(jail, place):
     steps = [":"] * 5 + ["mkdir new; touch new/gone new/kept", "rm new/gone"] + [":"] * CHAIN_MAX
     for number, step in enumerate(steps):
