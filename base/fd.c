@@ -187,3 +187,13 @@ char *read_link(int dir, const char *path)
 
 	return length < 0 ? NULL : xstrndup(target, (size_t)length);
 }
+
+uint64_t birth_time_ns(int dir, const char *name)
+{
+	struct statx st;
+
+	if (statx(dir, name, AT_SYMLINK_NOFOLLOW | AT_EMPTY_PATH, STATX_BTIME, &st) < 0 ||
+	    !(st.stx_mask & STATX_BTIME))
+		return 0;
+	return (uint64_t)st.stx_btime.tv_sec * 1000000000 + st.stx_btime.tv_nsec;
+}

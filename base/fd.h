@@ -57,3 +57,5 @@ int create_file(int dir, const char *path, mode_t mode, const char *text);
 int replace_file(int dir, const char *name, const char *text);
 /* The target of a symbolic link, or NULL. */
 char *read_link(int dir, const char *path);
+/* When a file was made, on the real-time clock; 0 if the file system does not say. */
+uint64_t birth_time_ns(int dir, const char *name);

@@ -71,6 +71,10 @@ int apply_and_report(struct jail *jail, const struct selection *selection, bool 
 			    (dry_run || !is_refused || step->fate != FATE_APPLIED))
 				report_step(&delivery.review.territories[i], step, dry_run, json,
 					    counts);
+	say_each(&delivery.notices);
+	vec_each(path, &selection->paths)
+		if (!review_touches(&delivery.review, *path))
+			say("the jail has changed nothing in %s", **path ? *path : ".");
 	if (!json)
 		sum_up(jail, counts, dry_run);
 	return counts[FATE_CONFLICT] || counts[FATE_HELD];

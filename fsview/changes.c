@@ -154,22 +154,34 @@ static int look(const struct pair *pair, int side, const char *name, struct verd
 	return 0;
 }
 
+static bool came_after_cover(const struct pair *pair, const char *name,
+			     const struct stacked found[2])
+{
+	uint64_t since = pair->sides[NEW]->opaque_since_ns;
+
+	return since && found[OLD].st.st_mode && found[OLD].in.layer == IN_CODEBASE &&
+	       !found[NEW].st.st_mode && birth_time_ns(pair->codebase, name) > since;
+}
+
 static int compare_entry(struct walk *walk, const struct pair *pair, const char *name)
 {
 	scoped(cursor_free) struct cursor cursor = { 0 };
 	struct stacked found[2];
-	int unchanged;
+	size_t before = walk->out->count;
+	int result;
 
 	cursor_step(pair->cursor, name, &cursor);
 	if (look(pair, OLD, name, cursor.verdict, &found[OLD]) < 0 ||
 	    look(pair, NEW, name, cursor.verdict, &found[NEW]) < 0)
 		return -1;
 	if (S_ISDIR(found[OLD].st.st_mode) || S_ISDIR(found[NEW].st.st_mode))
-		return compare_directory(walk, pair, name, &cursor, found);
-	unchanged = is_unchanged(name, &found[OLD], &found[NEW]);
-	if (!unchanged)
+		result = compare_directory(walk, pair, name, &cursor, found);
+	else if (!(result = is_unchanged(name, &found[OLD], &found[NEW])))
 		note(walk, &found[OLD], &found[NEW]);
-	return unchanged < 0 ? -1 : 0;
+	if (came_after_cover(pair, name, found))
+		for (size_t i = before; i < walk->out->count; i++)
+			walk->out->at[i].is_unseen = true;
+	return result < 0 ? -1 : 0;
 }
 
 /* The codebase is listed only where one side hides it, so the work follows the size of the layers.

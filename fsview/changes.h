@@ -16,6 +16,9 @@ struct version {
 struct change {
 	char *path;
 	struct version old, new;
+	/* A "deletion" of what the host made in a folder that the jail had made too, and so never
+	 * showed. */
+	bool is_unseen;
 };
 
 /* Sorted by path. A file that became a directory, or the reverse, is a deletion, then an addition.

@@ -3,6 +3,7 @@
 #include "base/fd.h"
 #include "base/lines.h"
 #include "base/path.h"
+#include "base/process.h"
 #include "base/text.h"
 
 #define NOTES_SIZE_MAX (1 << 30)
@@ -17,20 +18,27 @@ static char *signature_of(const struct version *version)
 		       (intmax_t)version->mtime.tv_sec, version->mtime.tv_nsec);
 }
 
-/* A folder's note has its inode after its signature. */
+/* After the signature may come a folder's inode, or a file's digest. */
 bool note_covers(const struct note *note, const struct version *version)
 {
 	autofree char *signature = note ? signature_of(version) : NULL;
 	const char *rest = signature ? after_prefix(note->signature, signature) : NULL;
 
-	return rest && (!*rest || *rest == '@');
+	return rest && (!*rest || *rest == '@' || *rest == '#');
 }
 
-bool note_is_of_folder(const struct note *note, ino_t inode)
+ino_t note_folder_inode(const struct note *note)
 {
 	const char *at = note ? strchr(note->signature, '@') : NULL;
 
-	return at && strtoull(at + 1, NULL, 10) == inode;
+	return at ? strtoull(at + 1, NULL, 10) : 0;
+}
+
+bool note_has_digest(const struct note *note, uint64_t digest)
+{
+	const char *at = strchr(note->signature, '#');
+
+	return at && strtoull(at + 1, NULL, 16) == digest;
 }
 
 void note_again(struct buf *text, const struct note *note)
@@ -67,11 +75,13 @@ void note_folder(struct buf *text, const char *part, const char *path, const str
 }
 
 void note_applied(struct buf *text, const char *part, const char *path,
-		  const struct version *version, uint64_t now_ns)
+		  const struct version *version, uint64_t digest)
 {
 	autofree char *key = path_join(part, path), *signature = signature_of(version);
 
-	note_again(text, &(struct note){ key, now_ns, signature });
+	if (S_ISREG(version->mode))
+		str_replace(&signature, xformat("%s#%jx", signature, (uintmax_t)digest));
+	note_again(text, &(struct note){ key, realtime_ns(), signature });
 }
 
 int notes_append(int layer, const struct buf *text)

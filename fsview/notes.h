@@ -23,7 +23,9 @@ void notes_free(notes *list);
 /* Whether the jail's version of the path is still the one that the note speaks of. */
 bool note_covers(const struct note *note, const struct version *version);
 
-bool note_is_of_folder(const struct note *note, ino_t inode);
+bool note_has_digest(const struct note *note, uint64_t digest);
+/* Of the host's folder, when it was noted; or 0. */
+ino_t note_folder_inode(const struct note *note);
 /* Whether the host had the path, when last we knew. */
 bool note_says_existed(const struct note *note);
 
@@ -31,7 +33,7 @@ bool note_says_existed(const struct note *note);
 void note_existed(struct buf *text, const char *part, const char *path);
 void note_folder(struct buf *text, const char *part, const char *path, const struct stat *st);
 void note_applied(struct buf *text, const char *part, const char *path,
-		  const struct version *version, uint64_t now_ns);
+		  const struct version *version, uint64_t digest);
 void note_again(struct buf *text, const struct note *note);
 /* The same, for a path that has left the layers. It outranks the note that it comes from. */
 void note_retired(struct buf *text, const struct note *note);

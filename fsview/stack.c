@@ -80,9 +80,13 @@ int stack_enter(const struct stack *parent, const char *name, struct stack *out)
 		if (fd < 0 && errno != ENOTDIR && errno != ELOOP)
 			return -1;
 		out->is_opaque = fd < 0 || is_opaque(fd);
+		if (fd >= 0 && out->is_opaque)
+			out->opaque_since_ns = birth_time_ns(fd, "");
 		if (fd >= 0)
 			out->dirs[out->count++] = (struct level_dir){ fd, parent->dirs[i].layer };
 	}
+	if (parent->is_opaque)
+		out->opaque_since_ns = parent->opaque_since_ns;
 	out->is_opaque = out->is_opaque || parent->is_opaque;
 	return 0;
 }

@@ -2,6 +2,7 @@
  * These report by errno. */
 #pragma once
 
+#include <stdint.h>
 #include <sys/stat.h>
 
 #include "base/mem.h"
@@ -16,7 +17,9 @@ struct stack {
 		unsigned layer; /* its place in the stack that this was entered from the root of */
 	} dirs[STACK_MAX];	/* newest first */
 	unsigned count;
-	bool is_opaque; /* nothing shows through from beneath the stack */
+	bool is_opaque;		  /* nothing shows through from beneath the stack */
+	uint64_t opaque_since_ns; /* when the jail made the folder that does so; 0 if it deleted one
+				   */
 };
 
 struct stacked {

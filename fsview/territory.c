@@ -6,6 +6,14 @@
 #include "base/process.h"
 #include "base/text.h"
 
+#define FNV_BASIS 0xcbf29ce484222325ull
+#define FNV_PRIME 0x100000001b3ull
+
+static uint64_t nanoseconds(struct timespec time)
+{
+	return (uint64_t)time.tv_sec * NS_PER_SECOND + (uint64_t)time.tv_nsec;
+}
+
 static const struct note *note_of(const struct territory *territory, const char *path)
 {
 	return notes_find(territory->notes, territory->part, path);
@@ -16,15 +24,56 @@ static int compare_paths(const void *a, const void *b)
 	return strcmp(((const struct change *)a)->path, ((const struct change *)b)->path);
 }
 
+bool territory_copy_has(const struct territory *territory, const char *path)
+{
+	autoclose int copy = territory->copy_path ? open_dir(AT_FDCWD, territory->copy_path) : -1;
+	autoclose int there = copy < 0 ? -1 : open_beneath(copy, path, O_PATH | O_NOFOLLOW);
+
+	return there >= 0;
+}
+
+static bool host_once_had(const struct territory *territory, const char *path)
+{
+	const struct note *note = note_of(territory, path);
+
+	return note && (note->applied_ns || note_says_existed(note))
+		       ? note_says_existed(note)
+		       : territory_copy_has(territory, path);
+}
+
+uint64_t territory_digest(const struct territory *territory, const char *path,
+			  const struct version *version)
+{
+	autoclose int file =
+		S_ISREG(version->mode)
+			? open_regular(version_root(&territory->new, -1, version), path)
+			: -1;
+	uint64_t digest = FNV_BASIS;
+	unsigned char bytes[32768];
+
+	for (ssize_t size; file >= 0 && (size = read_full(file, bytes, sizeof bytes)) > 0;)
+		for (ssize_t i = 0; i < size; i++)
+			digest = (digest ^ bytes[i]) * FNV_PRIME;
+	return digest;
+}
+
 static bool is_settled(const struct territory *territory, const struct change *change)
 {
 	const struct change *next = change + 1, *end = territory->list.at + territory->list.count;
+	const struct version *ours =
+		next < end && streq(change->path, next->path) ? &next->new : &change->new;
 	const struct note *note = note_of(territory, change->path);
 
-	if (note && !note->applied_ns && !(S_ISDIR(change->old.mode) && S_ISDIR(change->new.mode)))
+	/* The jail cannot have deleted what it never had. */
+	if (!ours->mode && (change->is_unseen || territory->copy_path) &&
+	    !host_once_had(territory, change->path))
+		return true;
+	if (!note || (!note->applied_ns && !(S_ISDIR(change->old.mode) && S_ISDIR(ours->mode))) ||
+	    !note_covers(note, ours))
 		return false;
-	return note_covers(note, next < end && streq(change->path, next->path) ? &next->new
-									       : &change->new);
+	/* Tools such as tar set the same size and time on other contents. */
+	return !S_ISREG(ours->mode) || nanoseconds(ours->ctime) < note->applied_ns ||
+	       note_has_digest(note, territory_digest(territory, change->path, ours));
 }
 
 static void keep_with_parents(const changes *list, const struct change *change, bool *is_kept)
@@ -63,7 +112,7 @@ int territory_compare(struct territory *territory, struct error *err)
 					       territory->rules },
 			 &territory->list, err) < 0)
 		return -1;
-	if (!territory->old.count && territory->notes->count)
+	if (!territory->old.count)
 		drop_settled(territory);
 	return 0;
 }
@@ -110,13 +159,21 @@ static bool is_in_bare_repository(const struct territory *territory, const char 
 {
 	static const char *const names[] = { "config", "config.worktree", "commondir", "hooks" };
 
-	array_each(name, names)
+	array_each(name, names) {
+		autofree char *beside =
+			streq(path_name(path), "HEAD")
+				? xformat("%.*s%s", (int)(path_name(path) - path), path, *name)
+				: NULL;
+
+		if (beside && jail_has(territory, beside))
+			return true;
 		for (const char *at = path; (at = find_name(at, *name)); at = strchr(at, '/')) {
 			autofree char *head = xformat("%.*sHEAD", (int)(at - path), path);
 
 			if (jail_has(territory, head))
 				return true;
 		}
+	}
 	return false;
 }
 
@@ -165,11 +222,6 @@ char *territory_objection(const struct territory *territory, const struct change
 		       reason);
 }
 
-static uint64_t nanoseconds(struct timespec time)
-{
-	return (uint64_t)time.tv_sec * NS_PER_SECOND + (uint64_t)time.tv_nsec;
-}
-
 static bool is_past_baseline(const struct territory *territory, const char *path,
 			     struct timespec ctime)
 {
@@ -194,28 +246,16 @@ static bool may_have_been_moved_here(const struct territory *territory, const ch
 {
 	autofree char *parent = path_parent(path);
 	struct stat st;
+	ino_t inode;
 
 	if (!*parent || fstatat(territory->host, parent, &st, AT_SYMLINK_NOFOLLOW) < 0)
 		return false;
-	return (folder_itself_changed(territory, parent,
-				      (struct version[]){ version_of(&st, IN_CODEBASE) }) &&
-		!note_is_of_folder(note_of(territory, parent), st.st_ino)) ||
+	inode = note_folder_inode(note_of(territory, parent));
+	return (inode ? inode != st.st_ino
+		      : folder_itself_changed(
+				territory, parent,
+				(struct version[]){ version_of(&st, IN_CODEBASE) })) ||
 	       may_have_been_moved_here(territory, parent);
-}
-
-bool territory_copy_has(const struct territory *territory, const char *path)
-{
-	autoclose int copy = territory->copy_path ? open_dir(AT_FDCWD, territory->copy_path) : -1;
-	autoclose int there = copy < 0 ? -1 : open_beneath(copy, path, O_PATH | O_NOFOLLOW);
-
-	return there >= 0;
-}
-
-static bool host_once_had(const struct territory *territory, const char *path)
-{
-	const struct note *note = note_of(territory, path);
-
-	return note ? note_says_existed(note) : territory_copy_has(territory, path);
 }
 
 bool territory_has_conflict(const struct territory *territory, const struct change *change)

@@ -25,6 +25,9 @@ char *territory_shown_path(const struct territory *territory, const char *path);
 /* Why `apply` holds this change back; NULL if it does not. `is_named` lifts the guards on git. */
 char *territory_objection(const struct territory *territory, const struct change *change,
 			  bool is_named);
+/* Of the contents of the jail's version of a file. */
+uint64_t territory_digest(const struct territory *territory, const char *path,
+			  const struct version *version);
 bool territory_copy_has(const struct territory *territory, const char *path);
 /* Whether the host has changed this path since the jail's baseline. */
 bool territory_has_conflict(const struct territory *territory, const struct change *change);

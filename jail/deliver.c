@@ -94,45 +94,46 @@ static int write_host(const struct jail *jail, struct delivery *delivery, struct
 	return result;
 }
 
-static bool is_still_to_do(const plan *steps, const char *path)
-{
-	const struct step *step = plan_find(steps, path, false) ?: plan_find(steps, path, true);
-
-	return step && step->fate != FATE_APPLIED && step->fate != FATE_MOOT;
-}
-
 /* The journal also has the paths that an interrupted run finished, which are in no plan now. */
 static void note_territory(const struct territory *territory, const plan *steps,
 			   const strings *begun, struct buf *text)
 {
-	uint64_t now = realtime_ns();
-
 	vec_each(shown, begun) {
 		const char *path = path_under(territory->prefix, *shown);
 		const struct step *step =
 			path ? plan_find(steps, path, false) ?: plan_find(steps, path, true) : NULL;
+		struct version ours;
 		struct stacked found;
 
-		if (step && !is_still_to_do(steps, path))
-			note_applied(text, territory->part, path, &step->change->new, now);
+		if (step && (step->fate == FATE_APPLIED || step->fate == FATE_MOOT))
+			ours = step->change->new;
 		else if (path && !step && stack_look_path(&territory->new, path, &found) == 0 &&
 			 (found.st.st_mode || found.is_removed))
-			note_applied(text, territory->part, path,
-				     (struct version[]){ version_of(&found.st, 0) }, now);
+			ours = version_of(&found.st, found.in.layer);
+		else
+			continue;
+		note_applied(text, territory->part, path, &ours,
+			     territory_digest(territory, path, &ours));
 	}
+}
+
+int jail_note_applied(const struct jail *jail, const struct buf *text)
+{
+	autoclose int upper = open_or_make_dir(jail->dir, LAYER_UPPER, S_IRWXU);
+
+	return upper < 0 || notes_append(upper, text) < 0
+		       ? -1
+		       : create_file(jail->dir, UNSETTLED_FILE, 0600, "");
 }
 
 static int note_delivery(const struct jail *jail, struct delivery *delivery, const strings *begun,
 			 struct error *err)
 {
 	scoped(buf_free) struct buf text = { 0 };
-	autoclose int upper = open_or_make_dir(jail->dir, LAYER_UPPER, S_IRWXU);
 
 	review_each(territory, &delivery->review)
 		note_territory(territory, plan_of(delivery, territory), begun, &text);
-	if (upper < 0 || notes_append(upper, &text) < 0 ||
-	    create_file(jail->dir, UNSETTLED_FILE, 0600, "") < 0 ||
-	    unlinkat(jail->dir, JOURNAL_FILE, 0) < 0)
+	if (jail_note_applied(jail, &text) < 0 || unlinkat(jail->dir, JOURNAL_FILE, 0) < 0)
 		return fail_errno(err, "note what was applied");
 	return 0;
 }
@@ -184,7 +185,7 @@ static int fill_with_the_rest(int layer, void *context, struct error *err)
 	return notes_append(layer, &text) < 0 ? fail_errno(err, "keep the jail's notes") : 0;
 }
 
-int jail_settle(struct jail *jail, struct error *err)
+static int rebuild_layers(struct jail *jail, struct error *err)
 {
 	scoped(review_close) struct review review = { 0 };
 	struct settlement settlement = { &review, jail->record.codebase && jail->record.stored };
@@ -201,10 +202,21 @@ int jail_settle(struct jail *jail, struct error *err)
 	if (chain_add_layer(&chain, jail->store, fill_with_the_rest, &settlement, err) < 0)
 		return -1;
 	jail->record.chain = chain;
-	if (jail_save(jail, err) < 0)
-		return -1;
+	return jail_save(jail, err);
+}
+
+/* The notes keep diff and apply right without it, so a failure does not stop the jail. */
+void jail_settle(struct jail *jail, strings *notices)
+{
+	struct error err;
+
+	if (!jail_is_unsettled(jail))
+		return;
+	if (rebuild_layers(jail, &err) < 0)
+		strings_take(notices, xformat("the jail keeps its own copies of what was applied, "
+					      "and will not see the host's edits to them: %s",
+					      err.text));
 	unlinkat(jail->dir, UNSETTLED_FILE, 0);
-	return 0;
 }
 
 bool jail_is_unsettled(const struct jail *jail)
@@ -226,15 +238,14 @@ static int check_destination(const struct jail *jail, struct error *err)
 	return 0;
 }
 
-static int finish(struct jail *jail, bool is_busy, struct delivery *delivery, struct error *err)
+static void finish(struct jail *jail, bool is_busy, struct delivery *delivery)
 {
 	if (!jail->record.codebase)
 		codebase_touch(jail->store, jail->record.stored);
 	if (!is_busy)
-		return jail_is_unsettled(jail) ? jail_settle(jail, err) : 0;
-	if (delivery->was_written)
+		jail_settle(jail, &delivery->notices);
+	else if (delivery->was_written)
 		jail_ask_to_release(jail);
-	return 0;
 }
 
 int jail_deliver(struct jail *jail, const struct selection *selection, bool dry_run,
@@ -259,5 +270,6 @@ int jail_deliver(struct jail *jail, const struct selection *selection, bool dry_
 	     (out->was_written && write_host(jail, out, err) < 0) ||
 	     note_delivery(jail, out, &begun, err) < 0))
 		return -1;
-	return finish(jail, is_busy, out, err);
+	finish(jail, is_busy, out);
+	return 0;
 }

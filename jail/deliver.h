@@ -18,7 +18,9 @@ int jail_deliver(struct jail *jail, const struct selection *selection, bool dry_
 size_t delivery_count(const struct delivery *delivery, enum fate fate);
 void delivery_close(struct delivery *delivery);
 
-/* Takes what has been applied out of the layers of a stopped jail, whose directory is ours. */
-int jail_settle(struct jail *jail, struct error *err);
-/* Whether an apply had to leave that for later. */
+/* Stores notes of paths that are to leave the layers, and marks the jail as unsettled. By errno. */
+int jail_note_applied(const struct jail *jail, const struct buf *text);
 bool jail_is_unsettled(const struct jail *jail);
+/* Takes those paths out, if there are any. The jail is stopped, and its turn and directory are
+ * ours. */
+void jail_settle(struct jail *jail, strings *notices);

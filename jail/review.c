@@ -143,3 +143,15 @@ void review_witness(const struct review *review)
 	if (review->layers.count)
 		notes_append(review->layers.dirs[0], &text);
 }
+
+bool review_touches(const struct review *review, const char *path)
+{
+	review_each(territory, review) vec_each(change, &territory->list)
+	{
+		autofree char *shown = territory_shown_path(territory, change->path);
+
+		if (path_under(path, shown))
+			return true;
+	}
+	return false;
+}

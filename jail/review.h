@@ -34,3 +34,5 @@ void review_close(struct review *review);
 size_t review_count(const struct review *review, bool files_only);
 /* Notes which of the jail's files the host has now, so that their loss there will be a conflict. */
 void review_witness(const struct review *review);
+/* Whether any change lies at or under this path, as it is shown. */
+bool review_touches(const struct review *review, const char *path);

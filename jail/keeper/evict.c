@@ -59,6 +59,17 @@ static bool has_writes(const struct eviction *eviction, const char *path, unsign
 	return false;
 }
 
+/* A stand-in has mode 000. */
+static bool shows_hidden_bytes(const struct eviction *eviction, const char *path)
+{
+	struct verdict verdict = rules_judge(&eviction->view->rules, path);
+	struct stat st;
+
+	return is_absent(verdict) ||
+	       (is_hidden(verdict) && stat_beneath(eviction->workspace, path, &st) == 0 &&
+		S_ISREG(st.st_mode) && st.st_mode & ALLPERMS);
+}
+
 /* Deletes, through the overlay, all under `path`; or with `hidden_only`, what the jail may not see.
  */
 static void delete_under(const struct eviction *eviction, const char *path, bool hidden_only,
@@ -69,8 +80,7 @@ static void delete_under(const struct eviction *eviction, const char *path, bool
 	struct stat st;
 
 	if (dir < 0 && hidden_only &&
-	    (is_the_jails_own(eviction, path) ||
-	     !is_hidden(rules_judge(&eviction->view->rules, path))))
+	    (is_the_jails_own(eviction, path) || !shows_hidden_bytes(eviction, path)))
 		return;
 	/* What a process has written just now stays, and keeps its folder. */
 	if (dir < 0 && stat_beneath(eviction->layers.dirs[0].fd, path, &st) < 0)
@@ -159,15 +169,21 @@ static void list_used(const struct refresher *refresher, strings *used)
 	strings_sort_unique(used);
 }
 
-/* With no events to go by, any file that is open may have been replaced, and a folder may be gone.
- */
-static void add_suspects(const struct view *view, const strings *used, strings *suspects)
+/* With no events to go by, any file that is open may have been replaced. Whether a folder has
+ * cannot be told, so all that leads to one in use is searched for hidden names. */
+static void suspect_all(const struct eviction *eviction, const strings *used, strings *suspects)
 {
+	scoped(strings_free) strings tops = { 0 };
 	struct stat st;
 
-	vec_each(path, used)
-		if (stat_beneath(view->codebase_fd, *path, &st) < 0 || !S_ISDIR(st.st_mode))
+	vec_each(path, used) {
+		if (stat_beneath(eviction->workspace, *path, &st) == 0 && !S_ISDIR(st.st_mode))
 			strings_add(suspects, *path);
+		strings_take(&tops, xstrndup(*path, strcspn(*path, "/")));
+	}
+	strings_sort_unique(&tops);
+	vec_each(top, &tops)
+		delete_under(eviction, *top, true, 0);
 }
 
 int refresher_evict_stale(struct refresher *refresher)
@@ -187,7 +203,7 @@ int refresher_evict_stale(struct refresher *refresher)
 		return -1;
 	list_used(refresher, &used);
 	if (is_blind)
-		add_suspects(eviction.view, &used, &suspects);
+		suspect_all(&eviction, &used, &suspects);
 	strings_sort_unique(&suspects);
 	vec_each(path, &suspects)
 		any |= evict(&eviction, *path, &used, &refresher->lookout.replaced);

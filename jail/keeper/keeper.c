@@ -52,8 +52,9 @@ static int settle(struct keeper *keeper, struct error *err)
 {
 	struct jail *jail = keeper->order.jail;
 
-	return !keeper->order.ends_with_client && jail_is_unsettled(jail) ? jail_settle(jail, err)
-									  : 0;
+	(void)err;
+	jail_settle(jail, &jail->view.notices);
+	return 0;
 }
 
 static int start_init(struct keeper *keeper, struct error *err)

@@ -8,7 +8,7 @@
 #include "base/path.h"
 #include "base/process.h"
 #include "fsview/mount_calls.h"
-#include "jail/review.h"
+#include "jail/deliver.h"
 
 /* A command that is over by then never pays for the lookout. */
 #define WATCH_AFTER_NS (20 * NS_PER_MS)
@@ -70,36 +70,54 @@ static bool is_same_time(struct timespec a, struct timespec b)
 }
 
 /* A folder that a process stands in keeps the layers that it had, and may not have had the mask.
- * What still shows there is deleted through the overlay: a whiteout in the upper hides it as well,
- * and as the jail may not see the file, that is no change. */
-static int hide_by_deleting(int workspace, int codebase, const char *path, unsigned depth)
+ * What still shows there is deleted through the overlay, as a whiteout in the upper hides it as
+ * well. It is noted like a deletion that was applied: no change, and gone at the next start. */
+static int hide_by_deleting(const struct refresher *refresher, const char *path, struct buf *text,
+			    unsigned depth)
 {
 	scoped(strings_free) strings names = { 0 };
 	autofree char *parent_path = path_parent(path);
-	autoclose int parent = open_beneath(workspace, parent_path, O_PATH), host = -1;
+	autoclose int parent = open_beneath(refresher->root->workspace, parent_path, O_PATH),
+		      host = -1;
 	const char *name = path_name(path);
 	struct stat seen, theirs;
+	bool is_folder;
 
 	if (parent < 0 || fstatat(parent, name, &seen, AT_SYMLINK_NOFOLLOW) < 0 ||
-	    (host = open_beneath(codebase, path, O_PATH | O_NOFOLLOW)) < 0 ||
+	    (host = open_beneath(refresher->jail->view.codebase_fd, path, O_PATH | O_NOFOLLOW)) <
+		    0 ||
 	    fstat(host, &theirs) < 0)
 		return 0;
-	if (!S_ISDIR(theirs.st_mode) || !S_ISDIR(seen.st_mode))
-		return (uint32_t)seen.st_ino == (uint32_t)theirs.st_ino &&
-				       seen.st_mode == theirs.st_mode &&
-				       unlinkat(parent, name, 0) < 0 && errno != ENOENT
-			       ? -1
-			       : 0;
-	if (depth > TREE_DEPTH_MAX || list_names(host, &names) < 0)
+	is_folder = S_ISDIR(theirs.st_mode) && S_ISDIR(seen.st_mode);
+	if (!is_folder &&
+	    ((uint32_t)seen.st_ino != (uint32_t)theirs.st_ino || seen.st_mode != theirs.st_mode))
+		return 0;
+	if (is_folder && (depth > TREE_DEPTH_MAX || list_names(host, &names) < 0))
 		return -1;
 	vec_each(child, &names) {
 		autofree char *child_path = path_join(path, *child);
 
-		if (hide_by_deleting(workspace, codebase, child_path, depth + 1) < 0)
+		if (hide_by_deleting(refresher, child_path, text, depth + 1) < 0)
 			return -1;
 	}
-	unlinkat(parent, name, AT_REMOVEDIR);
+	if (unlinkat(parent, name, is_folder ? AT_REMOVEDIR : 0) < 0)
+		return is_folder || errno == ENOENT ? 0 : -1;
+	note_applied(text, PART_WORKSPACE, path, &(struct version){ 0 }, 0);
 	return 0;
+}
+
+static int hide_what_still_shows(const struct refresher *refresher, const strings *paths,
+				 struct error *err)
+{
+	scoped(buf_free) struct buf text = { 0 };
+	int result = 0;
+
+	vec_each(path, paths)
+		if (hide_by_deleting(refresher, *path, &text, 0) < 0)
+			result = fail_errno(err, "hide %s, which the host has added", *path);
+	if (text.length && jail_note_applied(refresher->jail, &text) < 0)
+		return fail_errno(err, "note what the host has added");
+	return result;
 }
 
 /* Returns whether the mask changed, or -1. */
@@ -166,11 +184,7 @@ int refresh(struct refresher *refresher, bool for_command, struct error *err)
 			return fail_errno(err, "refresh the workspace");
 		lookout->is_stale = false;
 	}
-	vec_each(path, &newly_hidden)
-		if (hide_by_deleting(refresher->root->workspace, refresher->jail->view.codebase_fd,
-				     *path, 0) < 0)
-			return fail_errno(err, "hide %s, which the host has added", *path);
-	return 0;
+	return hide_what_still_shows(refresher, &newly_hidden, err);
 }
 
 void refresher_note_deletions(struct refresher *refresher)

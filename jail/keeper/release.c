@@ -73,6 +73,9 @@ static bool take_out(const struct territory *workspace, const struct note *note,
 	     fcntl(lease, F_SETLEASE, F_WRLCK) < 0 || fstat(lease, &ours.st) < 0))
 		return false;
 	if (!note_covers(note, (struct version[]){ version_of(&ours.st, 0) }) ||
+	    (lease >= 0 && !note_has_digest(note, territory_digest(workspace, path,
+								   (struct version[]){ version_of(
+									   &ours.st, 0) }))) ||
 	    renameat(parent, path_name(path), aside, DECIMAL(number)) < 0)
 		return false;
 	*out = (struct release){ note, path, take_fd(&parent), take_fd(&lease), ours.is_removed };
