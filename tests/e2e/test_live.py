@@ -117,10 +117,13 @@ def test_a_jail_works_with_no_watch_left(site):
 def test_new_files_come_under_every_level(site):
     start(site, "--read=docs", "--none=*.key", "--view=*.csv")
     with standing(site, "cd sub"):
-        site.write({"docs/new": "open", "sub/a.key": "secret", "sub/a.csv": "secret"})
+        site.write({"docs/new": "open"})
+        site.write(dict.fromkeys(["sub/a.key", "sub/a.csv", "docs/a.csv"], "secret"))
         assert "No such file" in sh(site, "cat sub/a.key", status=1).stderr
-        assert sh(site, "stat -c %s sub/a.csv").stdout == "6\n"
-        assert "denied" in sh(site, "cat sub/a.csv", status=1).stderr
+        assert sh(site, "stat -c %s docs/a.csv").stdout == "6\n"
+        assert "denied" in sh(site, "cat docs/a.csv", status=1).stderr
+        # In a folder that is in use, it may be hidden altogether.
+        assert sh(site, "cat sub/a.csv", status=1).stdout == ""
         assert sh(site, "cat docs/new; echo x >>docs/new || exit 9", status=9).stdout == "open"
 
 
@@ -152,30 +155,41 @@ def test_a_secret_that_the_host_has_removed_leaves_no_trace(site):
     assert site.changes("j") == {}
 
 
-@pytest.mark.parametrize("place", ["moved", "../outside"])
-def test_a_secret_is_hidden_in_a_folder_that_was_renamed_under_a_process(site, place):
-    start(site)
-    session = site("session", "open", "-w", "sub", "j").stdout.strip()
-    (site.code / "sub").rename(site.code / place)
-    site.write({f"{place}/.env": "secret"})
-    assert sh(site, "cat sub/.env moved/.env", status=None).stdout == ""
-    assert site("session", "exec", session, "cat .env", status=None).stdout == ""
-    assert sh(site, "cat file").stdout == "old"
+@pytest.mark.parametrize("how", ["within", "out", "swapped", "written-to"])
+def test_a_secret_is_hidden_in_a_folder_that_was_renamed_under_a_process(jail, how):
+    place = "../outside" if how == "out" else "moved"
+    session = jail("session", "open", "-w", "sub", "j").stdout.strip()
+    jail("session", "exec", session, "touch mine" if how == "written-to" else "ls", status=None)
+    (jail.code / "sub").rename(jail.code / place)
+    jail.write({f"{place}/.env": "secret", **({"sub/": ""} if how == "swapped" else {})})
+    assert sh(jail, "cat sub/.env moved/.env", status=None).stdout == ""
+    assert jail("session", "exec", session, "cat .env", status=None).stdout == ""
+    assert sh(jail, "cat file").stdout == "old"
 
 
-def test_the_next_command_sees_a_replaced_file_that_a_process_holds_open(site):
-    start(site)
-    with standing(site, "exec 3<file"):
-        replace(site, "file", "new")
-        assert sh(site, "cat file").stdout == "new"
+def test_the_next_command_sees_a_replaced_file_that_a_process_holds_open(jail):
+    with standing(jail, "exec 3<file") as ask:
+        replace(jail, "file", "new")
+        assert sh(jail, "cat file").stdout == "new"
+        assert ask("cat <&3") == "old"
+    assert jail.changes("j") == {}
 
 
-def test_the_next_command_sees_a_replaced_folder_that_a_process_stands_in(site):
-    start(site)
-    with standing(site, "cd sub"):
-        shutil.rmtree(site.code / "sub")
-        site.write({"sub/file": "new"})
-        assert sh(site, "cat sub/file").stdout == "new"
+def test_the_next_command_sees_a_replaced_folder_that_a_process_stands_in(jail):
+    with standing(jail, "cd sub"):
+        shutil.rmtree(jail.code / "sub")
+        jail.write({"sub/file": "new"})
+        assert sh(jail, "cat sub/file").stdout == "new"
+    assert jail.changes("j") == {}
+
+
+@pytest.mark.parametrize("blindness", [None, "no-instance"])
+def test_a_session_keeps_its_place_in_a_folder_that_the_jail_made(site, blindness):
+    start(site, blindness=blindness)
+    session = site("session", "open", "j").stdout.strip()
+    site("session", "exec", session, "mkdir build; cd build")
+    site("session", "exec", session, "echo made >out")
+    assert sh(site, "cat build/out").stdout == "made\n"
 
 
 def test_edits_while_the_jail_is_stopped_count_too(site):
