@@ -15,7 +15,7 @@ RULES = {
 # How the keeper is kept from watching: no instance is left, or no watch.
 BLINDNESS = {"no-instance": ("inotify_init1", "24"), "no-watch": ("inotify_add_watch", "28")}
 CASES = [
-    pytest.param(("default", None), marks=pytest.mark.also_vm, id="default"),
+    pytest.param(("default", None), id="default"),
     pytest.param(("read-only", None), id="read-only"),
     pytest.param(("mixed", None), id="mixed"),
     pytest.param(("default", "no-instance"), id="no-instance"),
@@ -37,6 +37,12 @@ def start(site, *flags, blindness=None):
 def jail(site, request):
     rules, blindness = request.param
     return start(site, *RULES[rules], blindness=blindness)
+
+
+def in_the_vm_too(test):
+    """Its case with the default rules runs on the older kernel as well."""
+    first = pytest.param(*CASES[0].values, id=CASES[0].id, marks=pytest.mark.also_vm)
+    return pytest.mark.parametrize("jail", [first, *CASES[1:]], indirect=True)(test)
 
 
 def replace(site, path, text):
@@ -62,6 +68,7 @@ def standing(site, script):
         assert finish(client).returncode == 0
 
 
+@in_the_vm_too
 def test_the_next_command_sees_each_kind_of_edit(jail):
     look = "for f in file sub/file docs/file new made/deep/file; do cat $f || printf -- -; done"
     assert sh(jail, look).stdout == "oldoldold--"
@@ -76,6 +83,7 @@ def test_the_next_command_sees_each_kind_of_edit(jail):
     assert sh(jail, "cat sub/file").stdout == "again"
 
 
+@in_the_vm_too
 def test_the_next_command_sees_no_secret_that_was_added_or_replaced(jail):
     look = "find . -name .env; cat .env sub/.env old/.env made/deep/.env; cat made/deep/file"
     sh(jail, look, status=1)
@@ -98,6 +106,7 @@ def test_a_running_command_loses_sight_of_a_new_secret(jail, folder):
     assert jail.changes("j") == {} and (jail.code / folder / ".env").read_text() == "another"
 
 
+@in_the_vm_too
 def test_a_session_sees_edits_and_no_secret_in_its_folder(jail):
     session = jail("session", "open", "j").stdout.strip()
     jail("session", "exec", session, "cd docs; cat file new .env", status=1)
@@ -167,6 +176,7 @@ def test_a_secret_is_hidden_in_a_folder_that_was_renamed_under_a_process(jail, h
     assert sh(jail, "cat file").stdout == "old"
 
 
+@in_the_vm_too
 def test_the_next_command_sees_a_replaced_file_that_a_process_holds_open(jail):
     with standing(jail, "exec 3<file") as ask:
         replace(jail, "file", "new")
@@ -181,6 +191,14 @@ def test_the_next_command_sees_a_replaced_folder_that_a_process_stands_in(jail):
         jail.write({"sub/file": "new"})
         assert sh(jail, "cat sub/file").stdout == "new"
     assert jail.changes("j") == {}
+
+
+def test_a_session_that_steps_out_of_a_replaced_folder_finds_the_new_one(jail):
+    session = jail("session", "open", "-w", "sub", "j").stdout.strip()
+    shutil.rmtree(jail.code / "sub")
+    jail.write({"sub/file": "new"})
+    jail("session", "exec", session, "cd /")
+    assert jail("session", "exec", session, "cd /workspace/sub; cat file").stdout == "new"
 
 
 @pytest.mark.parametrize("blindness", [None, "no-instance"])
