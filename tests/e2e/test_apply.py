@@ -150,6 +150,11 @@ CONFLICTS = {
     "host makes it a folder": ("echo jail > a", "rm a; mkdir a; echo host > a/n", "a/n"),
     "host moves a folder in": ("rm -r d", "mv ../older d", "d/older/n"),
     "host moves a folder over": ("mkdir e; echo jail > e/n", "mv ../older e", "e/n"),
+    "host swaps a folder and works in it": (
+        "echo jail > d/n",
+        "mv d ../former; mv ../older d; sleep 0.02; touch d/other",
+        "d/n",
+    ),
 }
 
 
@@ -299,6 +304,13 @@ def test_what_steers_git_is_held_back_unless_named(site, path):
     assert (site.code / "a").read_text() == "new\n"
     site("apply", "j", path)
     assert "# jail" in (site.code / path).read_text()
+
+
+def test_a_bare_repository_cannot_be_applied_in_two_steps(code):
+    work(code, "echo '# jail' > d/config")
+    code("apply", "j")
+    inside(code, "echo 'ref: refs/heads/x' > d/HEAD")
+    assert results(code, "j") == {"d/HEAD": "held back"}
 
 
 def test_a_link_in_place_of_the_hooks_is_held_back_and_a_branch_is_not(site):
