@@ -51,14 +51,25 @@ char *status_script(uint64_t call)
 /* `command` keeps a syntax error from ending the shell, and the backslash keeps aliases out. The
  * status is asked for on a line of its own, as an error or an interrupt drops the rest of a line.
  */
-char *call_script(uint64_t session, uint64_t call, bool has_input)
+char *call_script(uint64_t session, uint64_t call, bool has_input, bool checks_syntax)
 {
 	autofree char *in = has_input ? file_of(session, STDIN_FILENO) : xstrdup("/dev/null");
 	autofree char *out = file_of(session, STDOUT_FILENO),
 		      *errors = file_of(session, STDERR_FILENO);
 	autofree char *text = file_of(session, TEXT_KIND), *status = status_script(call);
+	autofree char *check =
+		checks_syntax
+			? xformat("{ [ -z \"${BASH-}\" ] || \"$BASH\" -O extglob -n %s; } && ",
+				  text)
+			: NULL;
 
 	return xformat("{ \\command printf '\\n" CALL_OPENED
-		       " %ju\\n'; { \\command . %s; } >%s 2>%s; } <%s\n%s",
-		       (uintmax_t)call, text, out, errors, in, status);
+		       " %ju\\n'; { %s\\command . %s; } >%s 2>%s; } <%s\n%s",
+		       (uintmax_t)call, check ?: "", text, out, errors, in, status);
+}
+
+/* An unclosed $( corrupts the memory of bash 5.2, so another bash reads such text first. */
+bool call_needs_check(const char *text)
+{
+	return strstr(text, "$(") || strstr(text, "<(") || strstr(text, ">(");
 }

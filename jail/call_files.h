@@ -13,5 +13,6 @@ void call_files_remove(uint64_t session);
 #define CALL_STATUS "stockade-status"
 
 /* Shell text that runs the call, and text that only asks for the last status. */
-char *call_script(uint64_t session, uint64_t call, bool has_input);
+char *call_script(uint64_t session, uint64_t call, bool has_input, bool checks_syntax);
 char *status_script(uint64_t call);
+bool call_needs_check(const char *text);

@@ -32,7 +32,7 @@ struct session {
 	bool is_closing;
 	uint64_t call; /* the number of the latest */
 	bool is_busy;  /* with that one. Call 0 only shows that the shell is there */
-	bool has_input;
+	bool has_input, checks_syntax;
 	unsigned interrupts, reminders;
 	struct streams streams; /* of the call, until the shell has opened them */
 	struct buf heard;	/* the start of a line from the shell */

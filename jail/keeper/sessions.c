@@ -44,6 +44,7 @@ void session_call(struct keeper *keeper, struct task *task, int *client, struct 
 	session->has_input = get_number(request);
 	timeout = get_number(request);
 	text = get_text(request);
+	session->checks_syntax = call_needs_check(text);
 	put_number(&call, task->id);
 	put_number(&call, make_tag(task->id, session->call + 1));
 	put_number(&call, session->has_input);
@@ -121,7 +122,8 @@ void session_take_streams(struct keeper *keeper, struct task *task, struct strea
 		end_call(keeper, task, STATUS_FAILED);
 	} else if (session->is_busy && task->outcome.ending == ENDED_BY_ITSELF) {
 		session->streams = *streams;
-		script = call_script(task->id, session->call, session->has_input);
+		script = call_script(task->id, session->call, session->has_input,
+				     session->checks_syntax);
 		tell_shell(task, script);
 	} else {
 		return;
