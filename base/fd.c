@@ -84,7 +84,8 @@ int open_regular(int dir, const char *path)
 		return -1;
 	if (!S_ISREG(st.st_mode))
 		return fail_with(S_ISDIR(st.st_mode) ? EISDIR : EINVAL);
-	return open(FD_PATH(handle), O_RDONLY | O_CLOEXEC);
+	/* A jailed process could hold us up with a lease. */
+	return open(FD_PATH(handle), O_RDONLY | O_NONBLOCK | O_CLOEXEC);
 }
 
 int write_all(int fd, const void *bytes, size_t size)

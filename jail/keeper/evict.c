@@ -151,6 +151,9 @@ static bool evict(const struct eviction *eviction, const char *path, const strin
 		strings_add(stuck, path);
 		return false;
 	}
+	/* overlayfs cannot remove a folder whose lower one is dead, so that waits to be left. */
+	if (S_ISDIR(seen.st_mode) && !seen.st_nlink)
+		strings_add(stuck, path);
 	delete_under(eviction, path, false, 0);
 	remove_whiteouts(eviction->layers.dirs[0].fd, path, 0);
 	return true;

@@ -52,7 +52,23 @@ static void open_folder(const struct territory *workspace, const struct note *no
 		make_transparent(dir);
 }
 
-/* The lease fails if any process has the file open, and holds up one that tries meanwhile. */
+/* The lease fails if any process has the file open, and holds up one that tries meanwhile, us too.
+ */
+static int lease_unchanged(const struct territory *workspace, const struct note *note,
+			   const char *path, const struct stat *seen)
+{
+	autoclose int file = -1;
+	struct stat now;
+
+	if (!note_has_digest(note, territory_digest(workspace, path,
+						    (struct version[]){ version_of(seen, 0) })) ||
+	    (file = open_regular(workspace->new.dirs[0].fd, path)) < 0 ||
+	    fcntl(file, F_SETLEASE, F_WRLCK) < 0 || fstat(file, &now) < 0 ||
+	    memcmp(&now.st_ctim, &seen->st_ctim, sizeof now.st_ctim) != 0)
+		return -1;
+	return take_fd(&file);
+}
+
 static bool take_out(const struct territory *workspace, const struct note *note, int aside,
 		     size_t number, struct release *out)
 {
@@ -61,21 +77,16 @@ static bool take_out(const struct territory *workspace, const struct note *note,
 	autoclose int parent = path ? open_beneath(workspace->new.dirs[0].fd, parent_path, O_PATH)
 				    : -1,
 		      lease = -1;
-	struct stack one = { { { parent } }, 1 };
 	struct stacked ours;
 
-	if (parent < 0 || stack_look(&one, path_name(path), &ours) < 0 ||
+	if (parent < 0 ||
+	    stack_look(&(struct stack){ { { parent } }, 1 }, path_name(path), &ours) < 0 ||
 	    S_ISDIR(ours.st.st_mode) || (!ours.st.st_mode && !ours.is_removed) ||
-	    frozen_layers_have(&workspace->new, path))
+	    frozen_layers_have(&workspace->new, path) ||
+	    !note_covers(note, (struct version[]){ version_of(&ours.st, 0) }))
 		return false;
-	if (S_ISREG(ours.st.st_mode) &&
-	    ((lease = open_regular(parent, path_name(path))) < 0 ||
-	     fcntl(lease, F_SETLEASE, F_WRLCK) < 0 || fstat(lease, &ours.st) < 0))
-		return false;
-	if (!note_covers(note, (struct version[]){ version_of(&ours.st, 0) }) ||
-	    (lease >= 0 && !note_has_digest(note, territory_digest(workspace, path,
-								   (struct version[]){ version_of(
-									   &ours.st, 0) }))) ||
+	if ((S_ISREG(ours.st.st_mode) &&
+	     (lease = lease_unchanged(workspace, note, path, &ours.st)) < 0) ||
 	    renameat(parent, path_name(path), aside, DECIMAL(number)) < 0)
 		return false;
 	*out = (struct release){ note, path, take_fd(&parent), take_fd(&lease), ours.is_removed };
