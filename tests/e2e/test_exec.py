@@ -91,7 +91,7 @@ def test_the_keeper_holds_nothing_of_commands_that_are_over(jail):
 
 
 def test_a_terminal_outside_is_a_new_one_inside(jail):
-    script = "tty; stty size; read word; stty size; echo got $word; sleep 600"
+    script = "tty; stty size; read word; echo got $word; read word"
     with Terminal(jail, STOCKADE, "exec", "j", "--", "sh", "-c", script, size=(30, 90)) as terminal:
         terminal.expect(r"/dev/pts/\d+\s+30 90")
         terminal.type("hello\r")

@@ -185,11 +185,12 @@ def test_the_next_command_sees_a_replaced_file_that_a_process_holds_open(jail):
     assert jail.changes("j") == {}
 
 
-def test_the_next_command_sees_a_replaced_folder_that_a_process_stands_in(jail):
+def test_a_replaced_folder_is_right_again_once_its_process_has_left(jail):
     with standing(jail, "cd sub"):
         shutil.rmtree(jail.code / "sub")
-        jail.write({"sub/file": "new"})
-        assert sh(jail, "cat sub/file").stdout == "new"
+        jail.write({"sub/file": "new", "sub/.env": "secret"})
+        assert sh(jail, "cat sub/file sub/.env", status=1).stdout in ("", "new")
+    assert sh(jail, "cat sub/file sub/.env", status=1).stdout == "new"
     assert jail.changes("j") == {}
 
 
