@@ -24,7 +24,7 @@ static uint64_t clock_ns(clockid_t clock)
 	struct timespec now;
 
 	clock_gettime(clock, &now);
-	return (uint64_t)now.tv_sec * NS_PER_SECOND + (uint64_t)now.tv_nsec;
+	return timespec_ns(now);
 }
 
 uint64_t monotonic_ns(void)

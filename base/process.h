@@ -3,11 +3,17 @@
 
 #include <stdint.h>
 #include <sys/types.h>
+#include <time.h>
 
 #include "base/buf.h"
 
 #define NS_PER_MS 1000000ull
 #define NS_PER_SECOND 1000000000ull
+
+static inline uint64_t timespec_ns(struct timespec time)
+{
+	return (uint64_t)time.tv_sec * NS_PER_SECOND + (uint64_t)time.tv_nsec;
+}
 
 uint64_t monotonic_ns(void);
 uint64_t realtime_ns(void);

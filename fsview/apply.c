@@ -6,6 +6,7 @@
 #include "base/fd.h"
 #include "base/lines.h"
 #include "base/path.h"
+#include "base/process.h"
 #include "base/text.h"
 
 struct applier {
@@ -117,9 +118,8 @@ static int check_as_planned(const struct applier *applier, const struct change *
 	if (fstatat(applier->parent, path_name(change->path), st, AT_SYMLINK_NOFOLLOW) < 0)
 		return -1;
 	if (st->st_mode != change->old.mode ||
-	    (!S_ISDIR(st->st_mode) &&
-	     (st->st_size != change->old.size || st->st_mtim.tv_sec != change->old.mtime.tv_sec ||
-	      st->st_mtim.tv_nsec != change->old.mtime.tv_nsec)))
+	    (!S_ISDIR(st->st_mode) && (st->st_size != change->old.size ||
+				       timespec_ns(st->st_mtim) != timespec_ns(change->old.mtime))))
 		return fail_with(ESTALE);
 	return 0;
 }

@@ -6,6 +6,7 @@
 #include "base/copy.h"
 #include "base/fd.h"
 #include "base/path.h"
+#include "base/process.h"
 #include "base/text.h"
 
 struct mask_node mask_node_like(const char *name, enum mask_kind kind, const struct stat *st)
@@ -159,8 +160,7 @@ static bool is_up_to_date(const struct mask_node *node, const struct stat *st)
 	if (node->kind != MASK_STAND_IN)
 		return node->kind == MASK_DIRECTORY ? S_ISDIR(st->st_mode) : S_ISCHR(st->st_mode);
 	return S_ISREG(st->st_mode) && st->st_size == node->size &&
-	       st->st_mtim.tv_sec == node->times[1].tv_sec &&
-	       st->st_mtim.tv_nsec == node->times[1].tv_nsec;
+	       timespec_ns(st->st_mtim) == timespec_ns(node->times[1]);
 }
 
 static int put_in_place(struct update *update, const struct mask_node *node, int dir, bool replaces)

@@ -9,36 +9,9 @@
 #define FNV_BASIS 0xcbf29ce484222325ull
 #define FNV_PRIME 0x100000001b3ull
 
-static uint64_t nanoseconds(struct timespec time)
-{
-	return (uint64_t)time.tv_sec * NS_PER_SECOND + (uint64_t)time.tv_nsec;
-}
-
-static const struct note *note_of(const struct territory *territory, const char *path)
-{
-	return notes_find(territory->notes, territory->part, path);
-}
-
 static int compare_paths(const void *a, const void *b)
 {
 	return strcmp(((const struct change *)a)->path, ((const struct change *)b)->path);
-}
-
-bool territory_copy_has(const struct territory *territory, const char *path)
-{
-	autoclose int copy = territory->copy_path ? open_dir(AT_FDCWD, territory->copy_path) : -1;
-	autoclose int there = copy < 0 ? -1 : open_beneath(copy, path, O_PATH | O_NOFOLLOW);
-
-	return there >= 0;
-}
-
-static bool host_once_had(const struct territory *territory, const char *path)
-{
-	const struct note *note = note_of(territory, path);
-
-	return note && (note->applied_ns || note_says_existed(note))
-		       ? note_says_existed(note)
-		       : territory_copy_has(territory, path);
 }
 
 uint64_t territory_digest(const struct territory *territory, const char *path,
@@ -62,17 +35,17 @@ static bool is_settled(const struct territory *territory, const struct change *c
 	const struct change *next = change + 1, *end = territory->list.at + territory->list.count;
 	const struct version *ours =
 		next < end && streq(change->path, next->path) ? &next->new : &change->new;
-	const struct note *note = note_of(territory, change->path);
+	const struct note *note = territory_note(territory, change->path);
 
 	/* The jail cannot have deleted what it never had. */
 	if (!ours->mode && (change->is_unseen || territory->copy_path) &&
-	    !host_once_had(territory, change->path))
+	    !territory_once_had(territory, change->path))
 		return true;
 	if (!note || (!note->applied_ns && !(S_ISDIR(change->old.mode) && S_ISDIR(ours->mode))) ||
 	    !note_covers(note, ours))
 		return false;
 	/* Tools such as tar set the same size and time on other contents. */
-	return !S_ISREG(ours->mode) || nanoseconds(ours->ctime) < note->applied_ns ||
+	return !S_ISREG(ours->mode) || timespec_ns(ours->ctime) < note->applied_ns ||
 	       note_has_digest(note, territory_digest(territory, change->path, ours));
 }
 
@@ -132,145 +105,6 @@ char *territory_shown_path(const struct territory *territory, const char *path)
 	return path_join(territory->prefix, path);
 }
 
-/* The next name of the path, from `at` on, that is `name`; or NULL. */
-static const char *find_name(const char *at, const char *name)
-{
-	size_t length = strlen(name);
-
-	for (; at; at = strchr(at, '/')) {
-		at += *at == '/';
-		if (strncasecmp(at, name, length) == 0 && (!at[length] || at[length] == '/'))
-			return at;
-	}
-	return NULL;
-}
-
-static bool jail_has(const struct territory *territory, const char *path)
-{
-	struct stacked found;
-
-	return stack_look_path(&territory->new, path, &found) < 0 || found.st.st_mode ||
-	       (!found.is_removed &&
-		faccessat(territory->host, path, F_OK, AT_SYMLINK_NOFOLLOW) == 0);
-}
-
-/* git takes a folder with a HEAD for a repository, whatever it is called. */
-static bool is_in_bare_repository(const struct territory *territory, const char *path)
-{
-	static const char *const names[] = { "config", "config.worktree", "commondir", "hooks" };
-
-	array_each(name, names) {
-		autofree char *beside =
-			streq(path_name(path), "HEAD")
-				? xformat("%.*s%s", (int)(path_name(path) - path), path, *name)
-				: NULL;
-
-		if (beside && jail_has(territory, beside))
-			return true;
-		for (const char *at = path; (at = find_name(at, *name)); at = strchr(at, '/')) {
-			autofree char *head = xformat("%.*sHEAD", (int)(at - path), path);
-
-			if (jail_has(territory, head))
-				return true;
-		}
-	}
-	return false;
-}
-
-/* All that can make the owner's next git command run a program, or read another folder. */
-static const char *git_danger(const struct territory *territory, const struct change *change)
-{
-	static const char *const settings[] = { "config",	   "config.worktree",
-						"commondir",	   "gitdir",
-						"alternates",	   "attributes",
-						"git-rebase-todo", "todo" };
-	autofree char *path = territory_shown_path(territory, change->path);
-	const char *inside = path + git_folder_length(path);
-
-	if (change_is_directory(change))
-		return NULL;
-	if (inside == path)
-		return is_in_bare_repository(territory, path)
-			       ? "it configures a bare git repository"
-			       : NULL;
-	if (strcasecmp(path_name(path), ".git") == 0 || S_ISLNK(change->new.mode))
-		return "it points git to another place";
-	/* A branch may have any name. */
-	if ((after_prefix(inside, "/refs/") || after_prefix(inside, "/logs/")) &&
-	    !git_folder_length(inside))
-		return NULL;
-	if (find_name(inside, "hooks"))
-		return "it is a git hook";
-	array_each(name, settings)
-		if (strcasecmp(path_name(path), *name) == 0)
-			return "it is git configuration";
-	return NULL;
-}
-
-char *territory_objection(const struct territory *territory, const struct change *change,
-			  bool is_named)
-{
-	struct verdict verdict = rules_judge(territory->rules, change->path);
-	const char *danger = is_named ? NULL : git_danger(territory, change);
-	autofree char *reason = NULL;
-
-	if (verdict.level == LEVEL_WRITE && !verdict.secret)
-		return danger ? xformat("%s. Name the path to apply it", danger) : NULL;
-	reason = verdict_reason(verdict);
-	return xformat("%s: %s",
-		       verdict.secret ? "it is never applied" : "the rules do not allow it",
-		       reason);
-}
-
-static bool is_past_baseline(const struct territory *territory, const char *path,
-			     struct timespec ctime)
-{
-	const struct note *note = note_of(territory, path);
-
-	return nanoseconds(ctime) >
-	       (note && note->applied_ns ? note->applied_ns : territory->baseline_ns);
-}
-
-/* A name made in a folder moves both of its times. Renaming the folder, or a chmod, moves only one.
- */
-static bool folder_itself_changed(const struct territory *territory, const char *path,
-				  const struct version *folder)
-{
-	return is_past_baseline(territory, path, folder->ctime) &&
-	       nanoseconds(folder->ctime) != nanoseconds(folder->mtime);
-}
-
-/* The files in a folder that the host has moved here keep their old times. A folder that was seen
- * here before, by its inode, has not come that way. */
-static bool may_have_been_moved_here(const struct territory *territory, const char *path)
-{
-	autofree char *parent = path_parent(path);
-	struct stat st;
-	ino_t inode;
-
-	if (!*parent || fstatat(territory->host, parent, &st, AT_SYMLINK_NOFOLLOW) < 0)
-		return false;
-	inode = note_folder_inode(note_of(territory, parent));
-	return (inode ? inode != st.st_ino
-		      : folder_itself_changed(
-				territory, parent,
-				(struct version[]){ version_of(&st, IN_CODEBASE) })) ||
-	       may_have_been_moved_here(territory, parent);
-}
-
-bool territory_has_conflict(const struct territory *territory, const struct change *change)
-{
-	/* The host has deleted what the jail has edited. */
-	if (!change->old.mode)
-		return !S_ISDIR(change->new.mode) && host_once_had(territory, change->path);
-	/* What is in a folder has its own turn. */
-	if (S_ISDIR(change->old.mode))
-		return change->new.mode &&folder_itself_changed(territory, change->path,
-								&change->old);
-	return is_past_baseline(territory, change->path, change->old.ctime) ||
-	       may_have_been_moved_here(territory, change->path);
-}
-
 /* Makes the folders above `path` in the new layer, each like the one that the jail has. */
 static int open_parent(const struct territory *territory, const char *path, int to)
 {
@@ -326,69 +160,4 @@ int territory_write_layer(const struct territory *territory, const changes *kept
 		if (write_change(territory, change, to) < 0)
 			return -1;
 	return fstat(territory->new.dirs[0].fd, &root) < 0 ? -1 : copy_attributes(&root, to);
-}
-
-struct witness {
-	const struct territory *territory;
-	struct buf path;
-	struct buf *text;
-};
-
-static int witness_directory(struct witness *witness, const struct stack *stack, int host,
-			     unsigned depth);
-
-static int witness_entry(struct witness *witness, const struct stack *stack, int host,
-			 const char *name, unsigned depth)
-{
-	const struct territory *territory = witness->territory;
-	scoped(stack_close) struct stack child = { 0 };
-	autoclose int dir = -1;
-	struct stacked ours;
-	struct stat theirs;
-
-	if (fstatat(host, name, &theirs, AT_SYMLINK_NOFOLLOW) < 0 ||
-	    stack_look(stack, name, &ours) < 0 || !ours.st.st_mode)
-		return 0;
-	if (!note_of(territory, witness->path.data)) {
-		if (!S_ISDIR(theirs.st_mode))
-			note_existed(witness->text, territory->part, witness->path.data);
-		else if (theirs.st_mode == ours.st.st_mode &&
-			 !folder_itself_changed(
-				 territory, witness->path.data,
-				 (struct version[]){ version_of(&theirs, IN_CODEBASE) }))
-			note_folder(witness->text, territory->part, witness->path.data, &theirs);
-	}
-	if (!S_ISDIR(ours.st.st_mode) || depth == TREE_DEPTH_MAX ||
-	    (dir = open_dir(host, name)) < 0)
-		return 0;
-	return stack_enter(stack, name, &child) < 0
-		       ? -1
-		       : witness_directory(witness, &child, dir, depth + 1);
-}
-
-static int witness_directory(struct witness *witness, const struct stack *stack, int host,
-			     unsigned depth)
-{
-	scoped(strings_free) strings names = { 0 };
-
-	if (stack_add_names(stack, &names) < 0)
-		return -1;
-	strings_sort_unique(&names);
-	vec_each(name, &names) {
-		size_t length = path_push(&witness->path, *name);
-
-		if (witness_entry(witness, stack, host, *name, depth) < 0)
-			return -1;
-		buf_resize(&witness->path, length);
-	}
-	return 0;
-}
-
-int territory_witness(const struct territory *territory, struct buf *text)
-{
-	struct witness witness = { territory, .text = text };
-	int result = witness_directory(&witness, &territory->new, territory->host, 0);
-
-	buf_free(&witness.path);
-	return result;
 }

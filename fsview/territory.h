@@ -17,6 +17,11 @@ struct territory {
 	changes list;
 };
 
+static inline const struct note *territory_note(const struct territory *territory, const char *path)
+{
+	return notes_find(territory->notes, territory->part, path);
+}
+
 /* Fills `list` from the two stacks, which are open, and the host. */
 int territory_compare(struct territory *territory, struct error *err);
 void territory_close(struct territory *territory);
@@ -28,6 +33,8 @@ char *territory_objection(const struct territory *territory, const struct change
 /* Of the contents of the jail's version of a file. */
 uint64_t territory_digest(const struct territory *territory, const char *path,
 			  const struct version *version);
+/* Whether the host had the path when last we knew, or when the frozen copy was made. */
+bool territory_once_had(const struct territory *territory, const char *path);
 bool territory_copy_has(const struct territory *territory, const char *path);
 /* Whether the host has changed this path since the jail's baseline. */
 bool territory_has_conflict(const struct territory *territory, const struct change *change);

@@ -58,6 +58,9 @@ void view_free(struct view *view);
 #define STORED_TREE "tree"
 char *stored_tree_path(const char *state, const char *id);
 
+/* attachments.c: the last steps of view_open and of view_scan. */
+int view_plan_attachments(struct view *view, struct error *err);
+int view_check_attachments(struct view *view, struct error *err);
 /* Refuses a host path that would carry a hidden file, or the state folder, into the jail. */
 int view_check_exposure(const struct view *view, const char *source, struct error *err);
 

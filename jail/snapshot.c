@@ -95,8 +95,7 @@ static enum copy_choice add_to_fingerprint(void *context, const char *path, cons
 
 	(void)path;
 	mixed = mixed * 1000003 + (uint64_t)st->st_size;
-	mixed = (mixed * 1000003 + (uint64_t)st->st_ctim.tv_sec) * NS_PER_SECOND +
-		(uint64_t)st->st_ctim.tv_nsec;
+	mixed = mixed * 1000003 + timespec_ns(st->st_ctim);
 	*fingerprint += mixed * 0x9e3779b97f4a7c15ull ^ mixed >> 29;
 	return COPY_WHOLE;
 }

@@ -7,6 +7,7 @@
 #include "base/fd.h"
 #include "base/path.h"
 #include "base/process.h"
+#include "base/text.h"
 #include "fsview/mount_calls.h"
 #include "jail/deliver.h"
 
@@ -15,12 +16,12 @@
 #define BLIND_INTERVAL_NS (500 * NS_PER_MS)
 #define BLIND_REST_FACTOR 10
 
-static struct timespec stamp_of(const struct view *view)
+static uint64_t stamp_of(const struct view *view)
 {
 	struct stat st = { 0 };
 
 	fstatat(view->codebase_fd, "..", &st, 0);
-	return st.st_mtim;
+	return timespec_ns(st.st_mtim);
 }
 
 void refresher_init(struct refresher *refresher, struct jail *jail, const struct root *root)
@@ -36,9 +37,9 @@ void refresher_init(struct refresher *refresher, struct jail *jail, const struct
 		refresher->stamp = stamp_of(&jail->view);
 }
 
-static int reconfigure(int workspace, bool read_only)
+static int reconfigure(int overlay, bool read_only)
 {
-	autoclose int context = fspick(workspace, "", FSPICK_EMPTY_PATH | FSPICK_CLOEXEC);
+	autoclose int context = fspick(overlay, "", FSPICK_EMPTY_PATH | FSPICK_CLOEXEC);
 
 	if (context < 0 || (read_only && fsconfig(context, FSCONFIG_SET_FLAG, "ro", NULL, 0) < 0))
 		return -1;
@@ -47,15 +48,15 @@ static int reconfigure(int workspace, bool read_only)
 
 /* A remount that changes nothing drops each cached name that is not in use. It has to come from
  * inside the jail's namespaces. */
-int refresher_drop_caches(const struct refresher *refresher)
+static int drop_caches_of(const struct refresher *refresher, int overlay)
 {
-	int workspace = refresher->root->workspace, status;
+	int status;
 	pid_t child = fork();
 
 	if (child == 0) {
 		if (setns(refresher->init_pidfd, CLONE_NEWUSER | CLONE_NEWNS) == 0 &&
-		    (reconfigure(workspace, false) == 0 ||
-		     (errno == EROFS && reconfigure(workspace, true) == 0)))
+		    (reconfigure(overlay, false) == 0 ||
+		     (errno == EROFS && reconfigure(overlay, true) == 0)))
 			_exit(0);
 		_exit(errno);
 	}
@@ -64,9 +65,24 @@ int refresher_drop_caches(const struct refresher *refresher)
 	return status ? fail_with(WIFEXITED(status) ? WEXITSTATUS(status) : EINTR) : 0;
 }
 
-static bool is_same_time(struct timespec a, struct timespec b)
+int refresher_drop_caches(const struct refresher *refresher)
 {
-	return a.tv_sec == b.tv_sec && a.tv_nsec == b.tv_nsec;
+	return drop_caches_of(refresher, refresher->root->workspace);
+}
+
+/* A linked worktree's git folder is not watched, and has few names in use, so it is always stale.
+ */
+static void refresh_git_folder(const struct refresher *refresher)
+{
+	vec_each(attachment, &refresher->jail->view.attachments) {
+		autoclose int overlay = attachment->part && streq(attachment->part, PART_GIT)
+						? open_in_root(refresher->root->root,
+							       attachment->destination, O_PATH)
+						: -1;
+
+		if (overlay >= 0)
+			drop_caches_of(refresher, overlay);
+	}
 }
 
 /* A folder that a process stands in keeps the layers that it had, and may not have had the mask.
@@ -142,11 +158,11 @@ static void look_for_changes(struct refresher *refresher)
 {
 	const struct view *view = &refresher->jail->view;
 	struct lookout *lookout = &refresher->lookout;
-	struct timespec stamp;
+	uint64_t stamp;
 
 	if (view->spec->stored) {
 		stamp = stamp_of(view);
-		lookout->is_stale = lookout->needs_scan = !is_same_time(stamp, refresher->stamp);
+		lookout->is_stale = lookout->needs_scan = stamp != refresher->stamp;
 		refresher->stamp = stamp;
 	} else if (lookout->has_started) {
 		lookout_read(lookout, view);
@@ -164,6 +180,8 @@ int refresh(struct refresher *refresher, bool for_command, struct error *err)
 	int changed = 0;
 
 	look_for_changes(refresher);
+	if (for_command)
+		refresh_git_folder(refresher);
 	refresher->due_ns = UINT64_MAX;
 	if (lookout->needs_scan && !for_command && started < refresher->rest_until_ns) {
 		refresher->due_ns = refresher->rest_until_ns;

@@ -12,7 +12,7 @@ struct refresher {
 	struct lookout lookout;
 	uint64_t due_ns;	/* of the next look that no event will prompt; or UINT64_MAX */
 	uint64_t rest_until_ns; /* a busy host gets no more than half of a processor */
-	struct timespec stamp;	/* of a stored codebase */
+	uint64_t stamp;		/* of a stored codebase */
 	bool has_new_aliases;
 };
 

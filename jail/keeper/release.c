@@ -6,6 +6,7 @@
 #include "base/fd.h"
 #include "base/lines.h"
 #include "base/path.h"
+#include "base/process.h"
 #include "fsview/layer.h"
 #include "jail/keeper/refresh.h"
 #include "jail/review.h"
@@ -64,7 +65,7 @@ static int lease_unchanged(const struct territory *workspace, const struct note 
 						    (struct version[]){ version_of(seen, 0) })) ||
 	    (file = open_regular(workspace->new.dirs[0].fd, path)) < 0 ||
 	    fcntl(file, F_SETLEASE, F_WRLCK) < 0 || fstat(file, &now) < 0 ||
-	    memcmp(&now.st_ctim, &seen->st_ctim, sizeof now.st_ctim) != 0)
+	    timespec_ns(now.st_ctim) != timespec_ns(seen->st_ctim))
 		return -1;
 	return take_fd(&file);
 }
