@@ -31,7 +31,6 @@ def test_a_file_goes_in_and_out_and_leaves_the_codebase_alone(jail):
     assert tree(jail.code) == before and tree(jail.home) == {}
 
 
-@pytest.mark.also_vm
 def test_a_tree_comes_back_as_it_went(jail):
     source, back = jail.root / "tree", jail.root / "back"
     files = {"a/b/c": os.urandom(200000), "empty/": "", "nil": "", "odd \n\udcff:": "x", "ro/f": ""}

@@ -80,7 +80,6 @@ def test_a_job_that_floods_its_log_can_be_read_and_cancelled(jail):
     assert listed(jail, job) == ("cancelled", 143, "cancel")
 
 
-@pytest.mark.also_vm
 def test_cancel_warns_then_ends_the_whole_tree_and_nothing_else(jail):
     (ours, our_marker), (theirs, their_marker) = long_sleep(), long_sleep()
     start(jail, theirs)
