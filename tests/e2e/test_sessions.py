@@ -76,9 +76,7 @@ def test_an_error_fails_its_call_alone(session):
         assert session.is_as_it_was(), text
 
 
-def test_an_unclosed_substitution_fails_its_call_alone(session, request):
-    if session('echo "$BASH_VERSION"').stdout.startswith("5.2."):
-        request.applymarker(pytest.mark.xfail(reason="bash 5.2 may abort after this error"))
+def test_an_unclosed_substitution_fails_its_call_alone(session):
     assert session("echo $(", status=None).returncode in (1, 2)
     assert session.is_as_it_was() and session.is_as_it_was()
 
