@@ -54,19 +54,21 @@ void broker_pass(int listener, uint64_t id)
 static long add_file_here(const struct call *call, struct seccomp_notif_addfd *file)
 {
 	pid_t caller = (pid_t)call->request->pid;
+	int cpu = sched_getcpu();
 	cpu_set_t here, theirs;
 	bool is_pinned;
 	long answer;
 
 	CPU_ZERO(&here);
-	CPU_SET(sched_getcpu(), &here);
+	CPU_SET(cpu, &here);
 	is_pinned = sched_getaffinity(caller, sizeof theirs, &theirs) == 0 &&
 		    sched_setaffinity(caller, sizeof here, &here) == 0;
-	sched_setaffinity(0, sizeof here, &here);
+	if (!call->worker->stays_with)
+		sched_setaffinity(0, sizeof here, &here);
+	call->worker->stays_with = caller;
 	answer = answer_of(ioctl(call->setup->listener, SECCOMP_IOCTL_NOTIF_ADDFD, file));
 	if (is_pinned)
 		sched_setaffinity(caller, sizeof theirs, &theirs);
-	sched_setaffinity(0, sizeof call->broker->cpus, &call->broker->cpus);
 	return answer;
 }
 
@@ -100,9 +102,9 @@ static long decide(struct call *call)
 }
 
 /* False once this thread has a successor. */
-static bool serve_one(struct broker *broker, struct seccomp_notif *request)
+static bool serve_one(struct broker *broker, struct worker *worker, struct seccomp_notif *request)
 {
-	struct call call = { broker, broker->setup, request };
+	struct call call = { broker, broker->setup, worker, request };
 	long answer;
 
 	memset(request, 0, sizeof *request);
@@ -110,6 +112,12 @@ static bool serve_one(struct broker *broker, struct seccomp_notif *request)
 		if (errno != ENOENT && errno != EINTR)
 			_exit(EXIT_FAILURE);
 		return true;
+	}
+	/* Another caller may be on another processor, to which the kernel would like to bring us.
+	 */
+	if (worker->stays_with && worker->stays_with != (pid_t)request->pid) {
+		sched_setaffinity(0, sizeof broker->cpus, &broker->cpus);
+		worker->stays_with = 0;
 	}
 	pthread_mutex_lock(&broker->lock);
 	answer = decide(&call);
@@ -130,13 +138,16 @@ static size_t free_slot(const struct broker *broker)
 static void *receive(void *context)
 {
 	struct broker *broker = context;
+	struct worker worker = { .status = -1 };
 	size_t slot;
 
+	sched_setaffinity(0, sizeof broker->cpus, &broker->cpus);
 	pthread_mutex_lock(&broker->lock);
 	broker->is_busy[slot = free_slot(broker)] = true;
 	pthread_mutex_unlock(&broker->lock);
-	while (serve_one(broker, &broker->setup->in_hand->by_thread[slot]))
+	while (serve_one(broker, &worker, &broker->setup->in_hand->by_thread[slot]))
 		continue;
+	close_fd(&worker.status);
 	pthread_mutex_lock(&broker->lock);
 	broker->is_busy[slot] = false;
 	pthread_mutex_unlock(&broker->lock);

@@ -20,9 +20,17 @@ static inline long answer_of(long result)
 	return result < 0 ? -errno : result;
 }
 
+/* What a thread keeps for as long as its calls come from one caller, as they tend to. */
+struct worker {
+	pid_t stays_with; /* it is pinned to the processor of this one; or 0 */
+	pid_t status_of;
+	int status; /* that one's file in /proc, or -1 */
+};
+
 struct call {
 	struct broker *broker;
 	const struct broker_setup *setup;
+	struct worker *worker;
 	const struct seccomp_notif *request;
 	const struct shape *shape;
 	int flags;

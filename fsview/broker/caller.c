@@ -66,16 +66,30 @@ int caller_handle(const struct call *call, int fd)
 	return handle < 0 && errno == EACCES ? caller_file(call, fd) : handle;
 }
 
+/* The file is tied to its thread, and so fails rather than tell of a later one with that id. */
+static ssize_t read_start_of_status(const struct call *call, char *text, size_t size)
+{
+	struct worker *worker = call->worker;
+	pid_t caller = (pid_t)call->request->pid;
+	ssize_t length = worker->status_of == caller ? pread(worker->status, text, size, 0) : -1;
+	char path[32];
+
+	if (length >= 0)
+		return length;
+	snprintf(path, sizeof path, "%d/status", caller);
+	close_fd(&worker->status);
+	worker->status = openat(call->setup->proc, path, O_RDONLY | O_CLOEXEC);
+	worker->status_of = caller;
+	return pread(worker->status, text, size, 0);
+}
+
 int caller_adopt_umask(const struct call *call)
 {
-	char path[32], start[160];
-	autoclose int status = -1;
+	char start[160];
+	ssize_t size = read_start_of_status(call, start, sizeof start - 1);
 	const char *line;
-	ssize_t size;
 
-	snprintf(path, sizeof path, "%u/status", call->request->pid);
-	if ((status = openat(call->setup->proc, path, O_RDONLY | O_CLOEXEC)) < 0 ||
-	    (size = read(status, start, sizeof start - 1)) < 0)
+	if (size < 0)
 		return -1;
 	start[size] = '\0';
 	if (!(line = strstr(start, "\nUmask:")))
