@@ -78,6 +78,24 @@ void copy_xattrs(int from, int to)
 			fsetxattr(to, name, value, (size_t)size, 0);
 }
 
+/* overlayfs keeps names with this prefix to itself, so a jail can neither see nor forge the mark.
+ */
+#define FIRST_BIRTH_MARK "user.overlay.stockade.born"
+
+uint64_t first_birth_ns(int dir)
+{
+	uint64_t noted;
+
+	return fgetxattr(dir, FIRST_BIRTH_MARK, &noted, sizeof noted) == sizeof noted
+		       ? le64toh(noted)
+		       : birth_time_ns(dir, "");
+}
+
+void note_first_birth(int dir, uint64_t ns)
+{
+	fsetxattr(dir, FIRST_BIRTH_MARK, &(uint64_t){ htole64(ns) }, sizeof ns, 0);
+}
+
 static int compare_linked(const void *left, const void *right)
 {
 	const struct linked_file *a = left, *b = right;
@@ -160,8 +178,10 @@ static int copy_directory(struct copier *copier, struct place from, struct place
 			return -1;
 		buf_resize(&copier->path, length);
 	}
-	if (copier->options->is_layer)
+	if (copier->options->is_layer) {
 		copy_xattrs(source, target);
+		note_first_birth(target, first_birth_ns(source));
+	}
 	return copy_attributes(st, target);
 }
 

@@ -28,3 +28,8 @@ int copy_data(int from, int to);
 /* The mode and times, and for root the owner. */
 int copy_attributes(const struct stat *st, int to);
 void copy_xattrs(int from, int to);
+
+/* When a layer's folder was made, or the one that it is a copy of. 0 if the file system cannot say.
+ */
+uint64_t first_birth_ns(int dir);
+void note_first_birth(int dir, uint64_t ns);

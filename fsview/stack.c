@@ -81,7 +81,7 @@ int stack_enter(const struct stack *parent, const char *name, struct stack *out)
 			return -1;
 		out->is_opaque = fd < 0 || is_opaque(fd);
 		if (fd >= 0 && out->is_opaque)
-			out->opaque_since_ns = birth_time_ns(fd, "");
+			out->opaque_since_ns = first_birth_ns(fd);
 		if (fd >= 0)
 			out->dirs[out->count++] = (struct level_dir){ fd, parent->dirs[i].layer };
 	}
@@ -156,6 +156,8 @@ static int merge(const struct stack *stack, int to, unsigned depth)
 		if (merge_entry(stack, *name, to, depth) < 0)
 			return -1;
 	copy_xattrs(stack->dirs[0].fd, to);
+	if (stack->is_opaque)
+		note_first_birth(to, stack->opaque_since_ns);
 	return copy_attributes(&top, to);
 }
 

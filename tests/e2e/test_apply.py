@@ -14,6 +14,7 @@ from support import need
 from test_snapshots import inside, open_session
 
 GIT = "git -c user.name=jail -c user.email=jail@example.invalid"
+MORE_THAN_A_STACK = 20
 FILES = {"a": "a\n", "b": "b\n", "d/one": "one\n", "d/sub/two": "two\n"}
 
 
@@ -200,6 +201,23 @@ def test_a_folder_that_both_sides_made_keeps_the_files_of_both(code, flags):
     on_host(code, "mkdir n; echo host > n/theirs")
     code("apply", *flags, "j")
     assert texts(code) == {**FILES, "n/ours": "jail\n", "n/theirs": "host\n"}
+
+
+@pytest.mark.parametrize("copier", ["a busy snapshot", "a merge of layers"])
+def test_a_shared_folder_keeps_the_hosts_files_once_it_is_copied(code, copier):
+    work(code, "mkdir n; echo jail > n/ours")
+    on_host(code, "sleep 0.02; mkdir n; echo host > n/theirs; sleep 0.02")
+    if copier == "a busy snapshot":
+        session = open_session(code)
+        code("snapshot", "j", "busy")
+        code("session", "close", session)
+        code("reset", "j", "busy")
+    else:
+        for number in range(MORE_THAN_A_STACK):
+            inside(code, f"echo {number} > a")
+            code("snapshot", "j", f"s{number}")
+    code("apply", "--force", "j")
+    assert texts(code).items() >= {("n/ours", "jail\n"), ("n/theirs", "host\n")}
 
 
 def test_the_hosts_new_folder_mode_is_not_undone(code):
