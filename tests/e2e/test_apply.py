@@ -205,7 +205,9 @@ def test_a_folder_that_both_sides_made_keeps_the_files_of_both(code, flags):
 
 @pytest.mark.parametrize("copier", ["a busy snapshot", "a merge of layers"])
 def test_a_shared_folder_keeps_the_hosts_files_once_it_is_copied(code, copier):
-    work(code, "mkdir n; echo jail > n/ours")
+    work(code, "echo jail > b")
+    code("snapshot", "j", "never-merged")
+    inside(code, "mkdir n; echo jail > n/ours")
     on_host(code, "sleep 0.02; mkdir n; echo host > n/theirs; sleep 0.02")
     if copier == "a busy snapshot":
         session = open_session(code)
