@@ -161,10 +161,14 @@ void unblock_signals(void)
 	sigprocmask(SIG_SETMASK, &none, NULL);
 }
 
+/* By the raw call: libc refuses to touch its own two signals, which its posix_spawn leaves ignored.
+ * All zeros means the default action, whatever the layout on this architecture. */
 void reset_signals(void)
 {
+	static const struct sigaction by_default;
+
 	for (int number = 1; number < NSIG; number++)
-		signal(number, SIG_DFL);
+		syscall(SYS_rt_sigaction, number, &by_default, NULL, NSIG / 8);
 	unblock_signals();
 }
 
