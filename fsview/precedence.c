@@ -10,7 +10,7 @@ static bool is_later(const struct rule *a, const struct rule *b)
 
 static bool is_own_level_rule(const struct matcher *matcher)
 {
-	return !matcher->alias && matcher->rule->kind == RULE_LEVEL;
+	return !matcher->alias && matcher->rule && matcher->rule->kind == RULE_LEVEL;
 }
 
 static bool is_outranked(const struct rule *rule, int top_priority)
