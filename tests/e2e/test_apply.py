@@ -6,45 +6,24 @@ import random
 import shutil
 import signal
 import stat
-import time
 
 import pytest
 from harness import IN_VM, STOCKADE, tree
+from reviewing import (
+    FILES,
+    GIT,
+    assert_conflict,
+    inside,
+    on_host,
+    open_session,
+    results,
+    texts,
+    twin_of,
+    work,
+)
 from support import need
-from test_snapshots import inside, open_session
 
-GIT = "git -c user.name=jail -c user.email=jail@example.invalid"
 MORE_THAN_A_STACK = 20
-FILES = {"a": "a\n", "b": "b\n", "d/one": "one\n", "d/sub/two": "two\n"}
-
-
-def work(site, script, *flags):
-    """Leaves the jail j with what the script did."""
-    return site.sh(f"set -e; {script}", "--name", "j", *flags)
-
-
-def texts(site):
-    return {p: c.decode() for p, (mode, c) in tree(site.code).items() if stat.S_ISREG(mode)}
-
-
-def on_host(site, script):
-    # File times come from a clock that can be one tick behind.
-    time.sleep(0.02)
-    site.host("sh", "-ec", script)
-
-
-def results(site, *args, status=1):
-    return {row["path"]: row["result"] for row in site.json("apply", *args, status=status)}
-
-
-def assert_conflict(site, path, name="j"):
-    before = tree(site.code, times=True)
-    assert f"conflict: {path}:" in site("apply", name, status=1).stderr
-    assert tree(site.code, times=True) == before
-
-
-def twin_of(site):
-    return shutil.copytree(site.code, site.root / "twin", symlinks=True)
 
 
 @pytest.fixture

@@ -4,9 +4,15 @@ import os
 
 import pytest
 from harness import STOCKADE, tree, wait_for
+from reviewing import (
+    FILES,
+    assert_conflict,
+    inside,
+    on_host,
+    texts,
+    work,
+)
 from terminal import Terminal
-from test_apply import FILES, assert_conflict, on_host, texts, work
-from test_snapshots import inside
 
 
 def store(site, path="."):

@@ -4,9 +4,14 @@ import re
 
 import pytest
 from harness import STOCKADE, tree
+from reviewing import (
+    FILES,
+    GIT,
+    inside,
+    twin_of,
+    work,
+)
 from terminal import Terminal
-from test_apply import FILES, GIT, twin_of, work
-from test_snapshots import inside
 
 COLOUR = re.compile(r"\x1b\[[0-9;]*m")
 

@@ -4,18 +4,11 @@ import os
 
 import pytest
 from harness import STOCKADE, processes, tree, wait_for
+from reviewing import inside, open_session
 from support import long_sleep, without_cgroups
 
 CHAIN_MAX = 16
 PLACES = '/workspace "$HOME" /tmp'
-
-
-def inside(site, script, name="j", **options):
-    return site("exec", name, "--", "sh", "-ec", script, **options).stdout
-
-
-def open_session(site, name="j"):
-    return site("session", "open", name).stdout.strip()
 
 
 def labels(site, name="j"):
