@@ -12,10 +12,9 @@ PKG_CONFIG ?= pkg-config
 CFLAGS ?= -O2 -g
 # Static, as loading libraries would take a fifth of a jail's start. LINKAGE=-pie links them shared.
 LINKAGE = -static-pie $(RESOLVER_STUBS)
-include netns/link.mk
 
 LIBRARIES = libseccomp libnl-3.0 inih jansson
-SERVER_LIBRARIES = libarchive
+SERVER_LIBRARIES = libarchive libmicrohttpd
 SERVER := $(shell $(PKG_CONFIG) --exists $(SERVER_LIBRARIES) 2>/dev/null && \
 	echo $(BUILD)/stockade-server)
 WARNINGS = -Wall -Wextra -Werror -Wshadow -Wformat=2 -Wstrict-prototypes -Wmissing-prototypes \
@@ -42,9 +41,11 @@ TEST_PROGRAMS = $(BUILD)/unit-tests $(BUILD)/probe
 
 all: $(BUILD)/stockade $(SERVER)
 ifeq ($(SERVER),)
-	@echo 'Built the jailer alone: stockade-server, for export and import, needs $(SERVER_LIBRARIES).' >&2
+	@echo 'Built the jailer alone: stockade-server, for serve, mcp, export and import, needs $(SERVER_LIBRARIES).' >&2
 	@echo 'On Debian or Ubuntu, run: scripts/packages build' >&2
 endif
+
+include $(wildcard */*.mk sdk/*/*.mk)
 
 have-libraries:
 	@$(PKG_CONFIG) --exists $(LIBRARIES) || { \
@@ -71,9 +72,6 @@ $(call objects,jail/filter.c): $(BUILD)/policy.inc
 
 $(BUILD)/stockade: $(call objects,$(CORE) $(wildcard cli/*.c))
 	$(LINK) $(LINKAGE) $^ $(LIBS) -o $@
-
-$(BUILD)/stockade-server: $(call objects,$(CORE) $(wildcard api/*.c))
-	$(LINK) -pie $^ $(LIBS) $(shell $(PKG_CONFIG) --libs $(SERVER_LIBRARIES)) -o $@
 
 $(BUILD)/unit-tests: $(call objects,$(CORE) $(wildcard tests/unit/*.c))
 	$(LINK) $^ $(LIBS) $(shell $(PKG_CONFIG) --libs criterion) -o $@
