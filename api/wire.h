@@ -1,0 +1,31 @@
+/* What the front and a worker say to each other. */
+#pragma once
+
+#include "base/message.h"
+
+#define JSON_BODY_MAX (8 << 20)
+#define WIRE_PIECE_MAX (60 << 10)
+
+/* clang-format off */
+enum wire_type {
+	/* Front to worker */
+	WIRE_REQUEST = 1, /* head, body */
+	WIRE_UPLOAD,      /* bytes. None ends the upload */
+	WIRE_TIDY,        /* remove what has expired. It has no reply, and the worker then ends */
+	/* Worker to front */
+	WIRE_CONTINUE,    /* it wants the upload */
+	WIRE_REPLY,       /* status, content type, whether it is the last part, bytes */
+};
+/* clang-format on */
+
+struct request_head {
+	const char *method;
+	const char *target;  /* the path and the query, percent-encoded */
+	const char *project; /* "" for the server's owner, who sees every project */
+	const char *accept;
+	bool is_upload; /* the body follows in pieces, as it must for a PUT */
+};
+
+void put_request_head(struct message *message, const struct request_head *head);
+/* It borrows the message's text. */
+struct request_head get_request_head(struct message *message);
