@@ -18,6 +18,10 @@
 #define PROGRAM_MAX (BPF_MAXINSNS * sizeof(struct sock_filter))
 #define AS_BINARY_TREE 2
 #define API_WITH_NOTIFY 5
+/* A cross build compiles the built-in policy for another architecture than its own. */
+#ifndef POLICY_ARCH
+#define POLICY_ARCH SCMP_ARCH_NATIVE
+#endif
 
 struct compiler {
 	scmp_filter_ctx context;
@@ -41,6 +45,9 @@ static void start(struct compiler *compiler, uint32_t otherwise)
 		seccomp_attr_set(compiler->context, SCMP_FLTATR_ACT_BADARCH, SCMP_ACT_KILL_PROCESS)
 			?: seccomp_attr_set(compiler->context, SCMP_FLTATR_CTL_OPTIMIZE,
 					    AS_BINARY_TREE);
+	if (!compiler->result)
+		compiler->result = seccomp_arch_remove(compiler->context, SCMP_ARCH_NATIVE)
+					   ?: seccomp_arch_add(compiler->context, POLICY_ARCH);
 }
 
 static int finish(struct compiler *compiler, struct buf *program)
