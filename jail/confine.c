@@ -6,6 +6,8 @@
 
 #include "base/fd.h"
 #include "base/powers.h"
+#include "fsview/mounts.h"
+#include "fsview/view.h"
 #include "jail/policy.h"
 #include "netns/abstract.h"
 
@@ -13,7 +15,20 @@
 
 int confine_keep_powers(void)
 {
-	return powers_keep_across_exec(POWER(CAP_SETPCAP) | POWER(CAP_SETUID) | POWER(CAP_SETGID));
+	return powers_keep_across_exec(POWER(CAP_SETPCAP) | POWER(CAP_SETUID) | POWER(CAP_SETGID) |
+				       POWER(CAP_SYS_ADMIN));
+}
+
+/* The jail's POSIX message queues are files on a mount of the kernel's own, outside every root, and
+ * a rule can name them only by way of another. If that cannot be had, they stay shut. */
+static int begin_landlock(struct confinement *confinement)
+{
+	unsigned walls = landlock_walls() & ~(confinement->filters.permit_mounts ? WALL_FILES : 0);
+	autoclose int queues = walls & WALL_FILES ? tree_new("mqueue", NULL, SEALED) : -1;
+
+	if (landlock_begin(walls, &confinement->landlock) < 0)
+		return -1;
+	return queues < 0 ? 0 : landlock_allow(&confinement->landlock, queues);
 }
 
 static int drop_powers(struct confinement *confinement)
@@ -56,14 +71,31 @@ int confine(struct confinement *confinement, struct error *err)
 		const char *name;
 		int (*run)(struct confinement *);
 	} steps[] = {
+		{ "prepare Landlock", begin_landlock }, /* needs CAP_SYS_ADMIN */
 		{ "drop capabilities", drop_powers },
 		{ "protect init", shut_out_commands }, /* a change of user undoes both parts */
-		{ "shut out the host's abstract sockets", scope_sockets }, /* needs no-new-privs */
-		{ "load the seccomp filter", load_filter },		   /* needs no-new-privs */
+		{ "shut out the host's abstract sockets", scope_sockets },
+		{ "load the seccomp filter", load_filter }, /* needs no-new-privs */
 	};
 
 	array_each(step, steps)
 		if (step->run(confinement) < 0)
 			return fail_errno(err, "%s", step->name);
 	return 0;
+}
+
+/* The broker opens files on a mount of the workspace that lies outside the root, and a command may
+ * open those again through /proc/self/fd. A rule holds for a folder on every mount of it. */
+int confine_to_root(struct confinement *confinement, struct error *err)
+{
+	static const char *const folders[] = { "/", WORKSPACE };
+
+	array_each(path, folders) {
+		autoclose int folder = open(*path, O_PATH | O_CLOEXEC);
+
+		if (folder < 0 || landlock_allow(&confinement->landlock, folder) < 0)
+			return fail_errno(err, "give Landlock its rule for %s", *path);
+	}
+	return landlock_enforce(&confinement->landlock) < 0 ? fail_errno(err, "enforce Landlock")
+							    : 0;
 }

@@ -2,14 +2,19 @@
 #pragma once
 
 #include "jail/filter.h"
+#include "jail/landlock.h"
 
 struct confinement {
 	struct owner owner;
 	bool shares_network;
 	struct filters filters;
+	struct landlock landlock;
 	int listener; /* set by confine(): for the broker, or -1 if the host allows none */
 };
 
 /* Lets the capabilities that confine() needs outlive one exec. Reports by errno. */
 int confine_keep_powers(void);
+/* Does all that need not wait for the jail's root. */
 int confine(struct confinement *confinement, struct error *err);
+/* The last step, once that root is init's own and before the first command. */
+int confine_to_root(struct confinement *confinement, struct error *err);

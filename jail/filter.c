@@ -8,10 +8,20 @@
 #include "jail/policy.h"
 #include "policy.inc"
 
+bool filter_permits_mounts(const struct spec *spec)
+{
+	vec_each(call, &spec->allowed_calls)
+		if (*call == SYS_mount || *call == SYS_move_mount || *call == SYS_umount2 ||
+		    *call == SYS_pivot_root)
+			return true;
+	return false;
+}
+
 int filters_make(const struct rules *rules, struct filters *out, struct error *err)
 {
 	const call_numbers *extra = &rules->spec->allowed_calls;
 
+	out->permit_mounts = filter_permits_mounts(rules->spec);
 	if (rules->write_mode == WRITE_MIXED)
 		buf_add(&out->traps, traps_for_changes, sizeof traps_for_changes);
 	else

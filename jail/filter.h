@@ -7,8 +7,11 @@
 struct filters {
 	struct buf jail;  /* for init, and so for all */
 	struct buf traps; /* which of the calls that it allows go to the broker */
+	bool permit_mounts;
 };
 
+/* Whether the spec allows a call that Landlock's wall for files would refuse. */
+bool filter_permits_mounts(const struct spec *spec);
 int filters_make(const struct rules *rules, struct filters *out, struct error *err);
 /* What a command loads on top: the calls that the spec denies, which init itself may need; and
  * guards on its processors and its tag. It is often empty. Reports by errno. */
