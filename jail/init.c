@@ -208,7 +208,7 @@ static int set_up(struct init *init, struct error *err)
 	if (message_receive(INIT_SOCKET, &setup) <= 0 || setup.type != INIT_SETUP)
 		return fail(err, "init got no instructions");
 	get_bytes(&setup, &init->confinement.owner, sizeof init->confinement.owner);
-	init->confinement.shares_network = get_number(&setup);
+	init->confinement.filters.permit_mounts = get_number(&setup);
 	get_buf(&setup, &init->confinement.filters.jail);
 	get_buf(&setup, &init->confinement.filters.traps);
 	if (confine(&init->confinement, err) < 0)
@@ -222,6 +222,8 @@ static int set_up(struct init *init, struct error *err)
 	/* Until the builder has succeeded, our root is the host's. */
 	if (wait(&built) < 0 || built != 0)
 		return fail(err, "the jail's builder was killed");
+	if (confine_to_root(&init->confinement, err) < 0)
+		return -1;
 	put_fd(&ready, init->confinement.listener);
 	tell_keeper(&ready);
 	close_fd(&init->confinement.listener);

@@ -118,7 +118,7 @@ static int send_setup(int socket, const struct view *view, const struct filters 
 	scoped(message_free) struct message setup = { .type = INIT_SETUP };
 
 	put_bytes(&setup, &view->identity.owner, sizeof view->identity.owner);
-	put_number(&setup, view->spec->host_network);
+	put_number(&setup, filters->permit_mounts);
 	put_buf(&setup, &filters->jail);
 	put_buf(&setup, &filters->traps);
 	return message_send(socket, &setup);
