@@ -53,47 +53,39 @@ int copy_data(int from, int to)
 	return hole < size && errno != ENXIO ? -1 : hole == size ? 0 : ftruncate(to, size);
 }
 
+/* Only root can, and root in a container has only some ids. The name "" is `dir` itself. */
+static int copy_owner(const struct stat *st, int dir, const char *name)
+{
+	int flags = AT_SYMLINK_NOFOLLOW | AT_EMPTY_PATH;
+
+	if (geteuid() != 0 || fchownat(dir, name, st->st_uid, st->st_gid, flags) == 0)
+		return 0;
+	return errno == EINVAL ? 0 : -1;
+}
+
 int copy_attributes(const struct stat *st, int to)
 {
-	/* Root in a container has only some ids. */
-	if (geteuid() == 0 && fchown(to, st->st_uid, st->st_gid) < 0 && errno != EINVAL)
-		return -1;
-	if (fchmod(to, st->st_mode & ALLPERMS) < 0)
+	if (copy_owner(st, to, "") < 0 || fchmod(to, st->st_mode & ALLPERMS) < 0)
 		return -1;
 	return futimens(to, (struct timespec[]){ st->st_atim, st->st_mtim });
 }
 
-void copy_xattrs(int from, int to)
+int copy_xattrs(int from, int to)
 {
 	ssize_t length = flistxattr(from, NULL, 0), size;
 	autofree char *names = NULL, *value = NULL;
 
 	if (length <= 0)
-		return;
+		return 0;
 	names = xcalloc((size_t)length, 1);
 	value = xcalloc(XATTR_SIZE_MAX, 1);
 	length = flistxattr(from, names, (size_t)length);
 	for (const char *name = names; name < names + length; name += strlen(name) + 1)
-		if ((size = fgetxattr(from, name, value, XATTR_SIZE_MAX)) >= 0)
-			fsetxattr(to, name, value, (size_t)size, 0);
-}
-
-/* overlayfs keeps names with this prefix to itself, so a jail can neither see nor forge the mark.
- */
-#define FIRST_BIRTH_MARK "user.overlay.stockade.born"
-
-uint64_t first_birth_ns(int dir)
-{
-	uint64_t noted;
-
-	return fgetxattr(dir, FIRST_BIRTH_MARK, &noted, sizeof noted) == sizeof noted
-		       ? le64toh(noted)
-		       : birth_time_ns(dir, "");
-}
-
-void note_first_birth(int dir, uint64_t ns)
-{
-	fsetxattr(dir, FIRST_BIRTH_MARK, &(uint64_t){ htole64(ns) }, sizeof ns, 0);
+		if ((size = fgetxattr(from, name, value, XATTR_SIZE_MAX)) >= 0 &&
+		    fsetxattr(to, name, value, (size_t)size, 0) < 0 &&
+		    (is_out_of_space(errno) || errno == EIO))
+			return -1;
+	return 0;
 }
 
 static int compare_linked(const void *left, const void *right)
@@ -133,10 +125,10 @@ static int copy_file(struct copier *copier, struct place from, struct place to, 
 	    (target = openat(to.dir, to.name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600)) < 0 ||
 	    (hollow ? ftruncate(target, st->st_size) : copy_data(source, target)) < 0)
 		return -1;
-	if (copier->options->is_layer)
-		copy_xattrs(source, target);
-	else
+	if (!copier->options->is_layer)
 		st->st_mode &= hollow ? 0 : ACCESSPERMS;
+	else if (copy_xattrs(source, target) < 0)
+		return -1;
 	return copy_attributes(st, target);
 }
 
@@ -147,9 +139,7 @@ static int copy_special(struct place from, struct place to, const struct stat *s
 	if (S_ISLNK(st->st_mode) ? !target || symlinkat(target, to.dir, to.name) < 0
 				 : mknodat(to.dir, to.name, st->st_mode, st->st_rdev) < 0)
 		return -1;
-	if (geteuid() == 0 &&
-	    fchownat(to.dir, to.name, st->st_uid, st->st_gid, AT_SYMLINK_NOFOLLOW) < 0 &&
-	    errno != EINVAL)
+	if (copy_owner(st, to.dir, to.name) < 0)
 		return -1;
 	return utimensat(to.dir, to.name, (struct timespec[]){ st->st_atim, st->st_mtim },
 			 AT_SYMLINK_NOFOLLOW);
@@ -178,10 +168,8 @@ static int copy_directory(struct copier *copier, struct place from, struct place
 			return -1;
 		buf_resize(&copier->path, length);
 	}
-	if (copier->options->is_layer) {
-		copy_xattrs(source, target);
-		note_first_birth(target, first_birth_ns(source));
-	}
+	if (copier->options->copy_marks && copier->options->copy_marks(source, target) < 0)
+		return -1;
 	return copy_attributes(st, target);
 }
 

@@ -12,7 +12,9 @@ enum copy_choice {
 
 struct copy_options {
 	const struct owner *owner; /* NULL for the same, if we may give that */
-	bool is_layer;		   /* keep whiteouts, opaque marks and setuid bits too */
+	bool is_layer;		   /* keep whiteouts, and files' xattrs and setuid bits */
+	/* Optional. Called for each folder, once it is filled. Reports by errno. */
+	int (*copy_marks)(int from, int to);
 	/* Optional. Called for each entry, with its path from the top. */
 	enum copy_choice (*choose)(void *context, const char *path, const struct stat *st);
 	void *context;
@@ -27,9 +29,5 @@ int copy_tree(int from_dir, const char *from, int to_dir, const char *to,
 int copy_data(int from, int to);
 /* The mode and times, and for root the owner. */
 int copy_attributes(const struct stat *st, int to);
-void copy_xattrs(int from, int to);
-
-/* When a layer's folder was made, or the one that it is a copy of. 0 if the file system cannot say.
- */
-uint64_t first_birth_ns(int dir);
-void note_first_birth(int dir, uint64_t ns);
+/* One that we may not set is passed over. */
+int copy_xattrs(int from, int to);

@@ -1,6 +1,7 @@
 /* Descriptors and small files. All of these report by errno and open with O_CLOEXEC. */
 #pragma once
 
+#include <errno.h>
 #include <fcntl.h>
 #include <stdint.h>
 #include <sys/stat.h>
@@ -40,6 +41,11 @@ int open_in_root(int root, const char *path, int flags);
 int open_dir(int dir, const char *name);
 /* Opens a regular file under `dir` for reading. A link, FIFO or device there is never opened. */
 int open_regular(int dir, const char *path);
+
+static inline bool is_out_of_space(int code)
+{
+	return code == ENOSPC || code == EDQUOT;
+}
 
 int write_all(int fd, const void *bytes, size_t size);
 /* Reads until `size` bytes or the end, and returns how many came. */

@@ -8,11 +8,14 @@
 
 #define ORIGIN_MARK "user.overlay.origin"
 #define OPAQUE_MARK "user.overlay.opaque"
+/* overlayfs keeps names with this prefix to itself, so a jail can neither see nor forge it. */
+#define FIRST_BIRTH_MARK "user.overlay.stockade.born"
 
 /* Without the mark, overlayfs lists the whiteouts of a folder that has nothing beneath it. */
 int make_whiteout(int dir, const char *name)
 {
-	setxattr(FD_PATH(dir), ORIGIN_MARK, "", 0, XATTR_CREATE);
+	if (setxattr(FD_PATH(dir), ORIGIN_MARK, "", 0, XATTR_CREATE) < 0 && is_out_of_space(errno))
+		return -1;
 	return mknodat(dir, name, S_IFCHR, 0);
 }
 
@@ -31,6 +34,28 @@ static bool is_opaque(int dir)
 	char value;
 
 	return fgetxattr(dir, OPAQUE_MARK, &value, 1) == 1 && value == 'y';
+}
+
+/* When a folder was made, or the one that it is a copy of. 0 if the file system cannot say. */
+static uint64_t first_birth_ns(int dir)
+{
+	uint64_t noted;
+
+	return fgetxattr(dir, FIRST_BIRTH_MARK, &noted, sizeof noted) == sizeof noted
+		       ? le64toh(noted)
+		       : birth_time_ns(dir, "");
+}
+
+static int note_first_birth(int dir, uint64_t ns)
+{
+	return fsetxattr(dir, FIRST_BIRTH_MARK, &(uint64_t){ htole64(ns) }, sizeof ns, 0);
+}
+
+int copy_folder_marks(int from, int to)
+{
+	if (copy_xattrs(from, to) < 0)
+		return -1;
+	return is_opaque(from) ? note_first_birth(to, first_birth_ns(from)) : 0;
 }
 
 int stack_open(const int *layers, size_t count, const char *part, struct stack *out)
@@ -155,9 +180,9 @@ static int merge(const struct stack *stack, int to, unsigned depth)
 	vec_each(name, &names)
 		if (merge_entry(stack, *name, to, depth) < 0)
 			return -1;
-	copy_xattrs(stack->dirs[0].fd, to);
-	if (stack->is_opaque)
-		note_first_birth(to, stack->opaque_since_ns);
+	if (copy_xattrs(stack->dirs[0].fd, to) < 0 ||
+	    (stack->is_opaque && note_first_birth(to, stack->opaque_since_ns) < 0))
+		return -1;
 	return copy_attributes(&top, to);
 }
 

@@ -45,3 +45,5 @@ int stack_merge(const struct stack *stack, int to);
 int make_whiteout(int dir, const char *name);
 int make_opaque(int dir);
 int make_transparent(int dir);
+/* For copy_tree: a layer's folder keeps its marks, and an opaque one its time of birth. */
+int copy_folder_marks(int from, int to);

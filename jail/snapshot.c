@@ -144,6 +144,7 @@ static int fill_by_copying(int layer, void *context, struct error *err)
 	for (int attempt = 1; !copy->was_still && attempt <= COPY_ATTEMPTS; attempt++) {
 		uint64_t copied = 0, present = 0;
 		struct copy_options options = { .is_layer = true,
+						.copy_marks = copy_folder_marks,
 						.choose = add_to_fingerprint,
 						.context = &copied };
 

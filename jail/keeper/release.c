@@ -133,15 +133,16 @@ void refresher_release_applied(const struct refresher *refresher)
 	    review_open(refresher->jail, &(struct review_order){ 0 }, &review, &ignored) < 0)
 		return;
 	vec_each(note, &review.notes) {
-		if (note->applied_ns)
-			open_folder(review.territories, note);
-		count += note->applied_ns &&
-			 take_out(review.territories, note, aside, count, &batch[count]);
-		if (count == RELEASE_BATCH ||
-		    (count && note == &review.notes.at[review.notes.count - 1])) {
+		if (!note->applied_ns)
+			continue;
+		open_folder(review.territories, note);
+		count += take_out(review.territories, note, aside, count, &batch[count]);
+		if (count == RELEASE_BATCH) {
 			finish_batch(refresher, batch, count, aside);
 			count = 0;
 		}
 	}
+	if (count)
+		finish_batch(refresher, batch, count, aside);
 	remove_tree(refresher->jail->dir, RELEASED_DIR);
 }
