@@ -163,7 +163,7 @@ bool pattern_covers_everything(const struct pattern *pattern)
 	vec_each(segment, &pattern->segments)
 		if (!segment->any_depth && (++names > 1 || !streq(segment->glob.text, "*")))
 			return false;
-	return true;
+	return !pattern->is_exact;
 }
 
 size_t pattern_literal_depth(const struct pattern *pattern)

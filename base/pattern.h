@@ -18,6 +18,7 @@ struct segment {
 struct pattern {
 	VEC(struct segment) segments;
 	bool names_directory; /* it was written with a closing slash, with or without `**` */
+	bool is_exact; /* the last `**` stands for no name, so it covers nothing beneath a match */
 };
 
 /* Where a name without slash or wildcard matches. */

@@ -6,6 +6,13 @@
 static const char escaped_bytes[] = "\a\b\t\n\v\f\r\"\\";
 static const char escape_letters[] = "abtnvfr\"\\";
 
+char *lower_case(char *text)
+{
+	for (char *letter = text; *letter; letter++)
+		*letter = (char)tolower((unsigned char)*letter);
+	return text;
+}
+
 uint32_t utf8_next(const char **text)
 {
 	static const uint32_t lowest[] = { 0, 0x80, 0x800, 0x10000 };
@@ -146,8 +153,7 @@ json_t *json_text(const char *text)
 	return json_string(buf_text(&valid));
 }
 
-/* Insertions, deletions, substitutions and swaps of neighbours, over the first letters of each. */
-static size_t edit_distance(const char *a, const char *b)
+size_t edit_distance(const char *a, const char *b)
 {
 	enum {
 		LETTERS = 40

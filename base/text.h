@@ -20,6 +20,9 @@ static inline const char *after_prefix(const char *text, const char *prefix)
 	return strncmp(text, prefix, length) == 0 ? text + length : NULL;
 }
 
+/* Changes ASCII letters in place, and returns the text. */
+char *lower_case(char *text);
+
 /* Decodes one character and steps past it. A stray byte B gives STRAY_BYTE + B. */
 #define STRAY_BYTE 0x110000u
 uint32_t utf8_next(const char **text);
@@ -45,6 +48,9 @@ const char *read_quoted(const char *text, struct buf *out);
 
 /* Never NULL: stray bytes become U+FFFD. A NULL text becomes null. */
 json_t *json_text(const char *text);
+
+/* Insertions, deletions, substitutions and swaps of neighbours, over the first letters of each. */
+size_t edit_distance(const char *a, const char *b);
 
 /* Finds the word that a misspelling is closest to: offer each candidate, then read `best`. */
 struct nearest {

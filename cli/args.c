@@ -11,7 +11,7 @@ struct match {
 
 bool every_key(const struct key *key)
 {
-	return key;
+	return key_is_for_jails(key);
 }
 
 static bool find_among(const struct option *options, const char *flag, struct nearest *nearest,

@@ -35,20 +35,24 @@ static void print_setting(struct printer *printer, const struct setting *setting
 	autofree char *section = rank.has_priority
 					 ? xformat("%s.%d", setting->key->section, rank.priority)
 					 : xstrdup(setting->key->section);
+	bool holds_name = streq(setting->key->name, ANY_NAME);
+	autofree char *name = holds_name ? xstrndup(setting->value, strcspn(setting->value, "="))
+					 : xstrdup(setting->key->name);
+	const char *value = setting->value + (holds_name ? strlen(name) + 1 : 0);
 
 	if (printer->json) {
-		json_array_append_new(printer->json, json_pack("{ss ss so so}", "section", section,
-							       "key", setting->key->name, "value",
-							       json_text(setting->value), "origin",
-							       json_text(setting->origin)));
+		json_array_append_new(printer->json,
+				      json_pack("{ss ss so so}", "section", section, "key", name,
+						"value", json_text(value), "origin",
+						json_text(setting->origin)));
 		return;
 	}
 	if (rank.from_preset)
 		buf_printf(&line, "; [%s] ", section);
 	else
 		print_heading(printer, section);
-	buf_printf(&line, "%s = ", setting->key->name);
-	ini_add_value(&line, setting->value);
+	buf_printf(&line, "%s = ", name);
+	ini_add_value(&line, value);
 	/* Near the longest line that loads, the origin stands above. */
 	if (line.length + 4 * strlen(setting->origin) + 4 > INI_LINE_MAX)
 		buf_add_char(&line, '\n');

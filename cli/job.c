@@ -1,4 +1,5 @@
 #include "base/fd.h"
+#include "base/process.h"
 #include "base/text.h"
 #include "cli/command.h"
 #include "cli/output.h"
@@ -32,13 +33,6 @@ const struct subcommand job_start_command = {
 	.run = start_job,
 };
 
-static const char *state_of(const struct job *job)
-{
-	if (job->is_running)
-		return "running";
-	return streq(job->ended_by, "cancel") ? "cancelled" : job->status < 0 ? "lost" : "exited";
-}
-
 static void add_job(const struct jail *jail, const struct job *job, strings *cells, json_t *json)
 {
 	autofree char *id = xformat("%s.%s", jail->name, job->id),
@@ -46,12 +40,12 @@ static void add_job(const struct jail *jail, const struct job *job, strings *cel
 	bool has_status = !job->is_running && job->status >= 0;
 
 	json_array_append_new(json, json_pack("{ss ss so so ss so}", "id", id, "state",
-					      state_of(job), "exit_status",
+					      job_state(job), "exit_status",
 					      has_status ? json_integer(job->status) : json_null(),
 					      "ended_by", json_text(job->ended_by), "started",
 					      started, "command", json_text(job->command)));
 	strings_add(cells, id);
-	strings_add(cells, state_of(job));
+	strings_add(cells, job_state(job));
 	strings_take(cells, has_status ? format_count((uint64_t)job->status) : xstrdup("-"));
 	strings_add(cells, started);
 	strings_add(cells, job->command);
@@ -113,8 +107,9 @@ static void opened_job_close(struct opened_job *opened)
 	opened_jail_close(&opened->opened);
 }
 
-static int write_piece(int stream, const char *bytes, size_t size)
+static int write_piece(void *context, int stream, const char *bytes, size_t size)
 {
+	(void)context;
 	if (stream >= 0)
 		return write_all(stream, bytes, size);
 	say("older output was dropped: a job's log keeps its last %d to %d MiB",
@@ -122,12 +117,22 @@ static int write_piece(int stream, const char *bytes, size_t size)
 	return 0;
 }
 
+static int wait_for_output(void *context)
+{
+	(void)context;
+	sleep_ms(JOB_FOLLOW_INTERVAL_MS);
+	return 0;
+}
+
 static int show_logs(const struct args *args, const struct spec *spec, struct error *err)
 {
 	scoped(opened_job_close) struct opened_job opened = NO_OPENED_JOB;
+	struct job_reader reader = { 0, write_piece,
+				     option_value(args, "-f") ? wait_for_output : NULL };
 
-	return open_job(args, spec, &opened, err)
-		       ?: job_read(&opened.job, option_value(args, "-f"), write_piece, err);
+	if (open_job(args, spec, &opened, err) < 0)
+		return -1;
+	return job_read(&opened.job, &reader) < 0 ? fail_errno(err, "write the job's output") : 0;
 }
 
 const struct subcommand job_logs_command = {

@@ -252,7 +252,9 @@ static int read_value(const struct key *key, const char *text, struct buf *out, 
 
 static const struct key *find_key(const struct reader *reader, const char *name)
 {
-	const struct key *key = reader->section ? key_find(reader->section, name) : NULL;
+	const struct key *key = reader->section ? key_find(reader->section, ANY_NAME)
+							  ?: key_find(reader->section, name)
+						: NULL;
 	bool is_rule = key && key->is_list && streq(key->section, "paths");
 
 	if (!key)
@@ -277,6 +279,8 @@ static int on_pair(void *context, const char *section, const char *raw_name, con
 
 	(void)section;
 	reader->awaits_pair = false;
+	if (key && streq(key->name, ANY_NAME))
+		buf_printf(&value, "%s=", lower_case(name));
 	if (!key || read_value(key, skip_blanks(raw_value), &value, reader->err) < 0)
 		stop(reader);
 	else if (spec_assign(reader->spec,

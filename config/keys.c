@@ -2,6 +2,7 @@
 
 #include <ctype.h>
 
+#include "base/text.h"
 #include "config/values.h"
 
 #define PATH_KEY(field)                                                                            \
@@ -12,6 +13,9 @@
 #define MOUNT_KEY(kind)                                                                            \
 	.argument = "PATH[:DEST]", .is_list = true, .form = FORM_NAME, .variant = (kind),          \
 	.expand = expand_mount, .set = add_mount
+#define ROOT_KEY(field)                                                                            \
+	.is_list = true, .form = FORM_NAME, .variant = offsetof(struct spec, server.field),        \
+	.expand = expand_path, .set = add_root
 #define LIMIT_KEY(limit)                                                                           \
 	.fallback = "none", .variant = (limit), .set = set_limit, .narrows = limit_narrows
 
@@ -92,6 +96,45 @@ const struct key keys[] = {
 
 	{ "seccomp", "allow", .is_list = true, .variant = true, .set = add_calls },
 	{ "seccomp", "deny", .is_list = true, .variant = false, .set = add_calls },
+	{ "server", "listen", "--listen", "unix:PATH|HOST:PORT",
+	  "where to listen (default: server.sock in the state folder)", .narrows = is_first,
+	  .variant = offsetof(struct spec, server.listen), .expand = expand_listen, .set = set_text },
+	{ "server", "token-file", "--token-file", "FILE", "lines of PROJECT TOKEN; TCP needs it",
+	  PATH_KEY(server.token_file), .narrows = is_first },
+	{ "server", "tls-cert", NULL, "FILE", "a certificate chain, as PEM", PATH_KEY(server.tls_cert) },
+	{ "server", "tls-key", NULL, "FILE", "its key, as PEM", PATH_KEY(server.tls_key) },
+	{ "server", "codebase-root", NULL, "DIR", "a folder under which host_path may lie",
+	  ROOT_KEY(codebase_roots) },
+	{ "server", "mount-root", NULL, "DIR", "a folder under which a mount's source may lie",
+	  ROOT_KEY(mount_roots) },
+	{ "server", "image", NULL, "NAME DIR", "a root file system that requests may name",
+	  .is_list = true, .expand = expand_image, .set = add_image },
+	{ "server", "allow-apply", NULL, "yes|no", "whether requests may apply (default: no)",
+	  .set = set_allow_apply },
+	{ "server", "max-sandboxes", NULL, "N", "in the state folder (default: 4096)",
+	  .variant = offsetof(struct spec, server.max_sandboxes), .set = set_max_sandboxes },
+	{ "server", "max-output", NULL, "SIZE", "of each stream in a reply (default: 8M)",
+	  .variant = offsetof(struct spec, server.max_output), .set = set_max_size },
+	{ "server", "max-upload", NULL, "SIZE", "of a file, or of all in an archive (default: 8G)",
+	  .variant = offsetof(struct spec, server.max_upload), .set = set_max_size },
+	{ "server", "expires", NULL, "TIME", "the longest that a sandbox lives",
+	  .variant = offsetof(struct spec, server.expires_ns), .set = set_period },
+
+	{ "languages", ANY_NAME, NULL, "COMMAND", "how to run code in the language of that name",
+	  .is_list = true, .set = add_language },
+	{ 0 },
+};
+
+static const struct key recorded_keys[] = {
+	{ "request", "project", .variant = offsetof(struct spec, project), .set = set_text },
+	{ "request", "fields", .variant = offsetof(struct spec, request), .set = set_text },
+	{ "request", "read", RULE_KEY(LEVEL_READ), .is_exact = true },
+	{ "request", "write", RULE_KEY(LEVEL_WRITE), .is_exact = true },
+	{ "ceiling", "none", RULE_KEY(LEVEL_NONE), .is_ceiling = true },
+	{ "ceiling", "view", RULE_KEY(LEVEL_VIEW), .is_ceiling = true },
+	{ "ceiling", "read", RULE_KEY(LEVEL_READ), .is_ceiling = true },
+	{ "ceiling", "write", RULE_KEY(LEVEL_WRITE), .is_ceiling = true },
+	{ "ceiling", "secret", RULE_KEY(SECRET_VARIANT), .is_ceiling = true },
 	{ 0 },
 };
 /* clang-format on */
@@ -104,10 +147,20 @@ static bool same_word(const char *given, const char *word)
 	return *given == *word;
 }
 
-const struct key *key_find(const char *section, const char *name)
+static const struct key *find_among(const struct key *table, const char *section, const char *name)
 {
-	for (const struct key *key = keys; key->name; key++)
+	for (const struct key *key = table; key->name; key++)
 		if (same_word(name, key->name) && same_word(section, key->section))
 			return key;
 	return NULL;
+}
+
+const struct key *key_find(const char *section, const char *name)
+{
+	return find_among(keys, section, name) ?: find_among(recorded_keys, section, name);
+}
+
+bool key_is_for_jails(const struct key *key)
+{
+	return !streq(key->section, "server") && !streq(key->section, "languages");
 }

@@ -10,7 +10,8 @@ struct key {
 	const char *help;
 	const char *fallback; /* the default, as it would be written */
 	bool is_list;
-	bool is_synonym; /* only another flag for the key above it */
+	bool is_ceiling, is_exact; /* as in struct rule and struct pattern */
+	bool is_synonym;	   /* only another flag for the key above it */
 	enum {
 		FORM_TEXT,
 		FORM_NAME,
@@ -28,5 +29,12 @@ struct key {
 /* Grouped by section, and ended by a zeroed entry. */
 extern const struct key keys[];
 
-/* Letter case does not matter, nor does `_` for `-`. */
+/* In [languages], it stands for any name, and the value is NAME=COMMAND. */
+#define ANY_NAME "*"
+
+/* False for those that are the server's own. */
+bool key_is_for_jails(const struct key *key);
+
+/* Letter case does not matter, nor does `_` for `-`. It also finds the keys that only the server
+ * sets, and only a jail's record holds. */
 const struct key *key_find(const char *section, const char *name);

@@ -198,13 +198,18 @@ static int load_only(struct loader *loader, const struct sources *sources)
 	return load_flags(loader, sources);
 }
 
-static int load_all(struct loader *loader, const struct sources *sources)
+static void find_config_dirs(struct loader *loader)
 {
 	char *own = xdg_directory("XDG_CONFIG_HOME", ".config");
 
 	strings_add(&loader->config_dirs, SYSTEM_CONFIG_DIR);
 	if (own)
 		strings_take(&loader->config_dirs, own);
+}
+
+static int load_all(struct loader *loader, const struct sources *sources)
+{
+	find_config_dirs(loader);
 	vec_each(dir, &loader->config_dirs) {
 		autofree char *path = path_join(*dir, "stockade.ini");
 
@@ -226,6 +231,25 @@ int spec_load(const struct sources *sources, struct spec *out, struct error *err
 	if ((sources->only_file ? load_only : load_all)(&loader, sources) < 0)
 		return -1;
 	return net_spec_check(out, err) < 0 ? -1 : load_state(&loader, sources->only_file);
+}
+
+int spec_add_preset(struct spec *spec, bool own_too, struct error *err)
+{
+	scoped(loader_free) struct loader loader = { spec, xstrdup("/"), .err = err };
+
+	if (own_too)
+		find_config_dirs(&loader);
+	return load_preset(&loader);
+}
+
+void presets_list(bool own_too, strings *names)
+{
+	scoped(loader_free) struct loader loader = { 0 };
+
+	if (own_too)
+		find_config_dirs(&loader);
+	list_presets(&loader, names);
+	strings_sort_unique(names);
 }
 
 void sources_free(struct sources *sources)

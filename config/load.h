@@ -19,4 +19,8 @@ struct sources {
 int spec_load(const struct sources *sources, struct spec *out, struct error *err);
 int spec_add_flag(struct spec *spec, const struct flag *flag, const char *cwd, bool must_narrow,
 		  struct error *err);
+/* Adds the rules of the spec's preset, and lists the presets. With `own_too`, those beside the
+ * configuration files count as well as the built-in ones. */
+int spec_add_preset(struct spec *spec, bool own_too, struct error *err);
+void presets_list(bool own_too, strings *names);
 void sources_free(struct sources *sources);

@@ -9,6 +9,7 @@ static int parse_rule(const struct setting *setting, struct rule *out, struct er
 	const char *text = setting->value;
 	bool secret = setting->key->variant == SECRET_VARIANT, negated = *text == '!';
 	struct rule rule = { .rank = setting->rank,
+			     .is_ceiling = setting->key->is_ceiling,
 			     .key = setting->key->name,
 			     .text = text,
 			     .origin = setting->origin };
@@ -28,6 +29,7 @@ static int parse_rule(const struct setting *setting, struct rule *out, struct er
 			  rule.level >= LEVEL_READ ? PLAIN_AT_ROOT : PLAIN_AT_ANY_DEPTH,
 			  &rule.pattern, err) < 0)
 		return fail_in(err, "bad pattern \"%s\"", text);
+	rule.pattern.is_exact = setting->key->is_exact;
 	*out = rule;
 	return 0;
 }

@@ -76,6 +76,7 @@ void spec_free(struct spec *spec)
 	strings_free(&spec->labels);
 	strings_free(&spec->env);
 	net_spec_free(&spec->net);
+	server_spec_free(&spec->server);
 	*spec = (struct spec){ 0 };
 }
 

@@ -7,6 +7,7 @@
 #include "base/pattern.h"
 #include "config/limits.h"
 #include "config/net.h"
+#include "config/server.h"
 
 #define SPEC_RULES_MAX 10000
 #define SPEC_SETTINGS_MAX 20000
@@ -40,6 +41,8 @@ struct rule {
 	enum level level;
 	struct pattern pattern;
 	struct rank rank;
+	bool is_ceiling; /* such rules are weighed among themselves, and the stricter verdict stands
+			  */
 	const char *key, *text, *origin; /* as it was written */
 };
 
@@ -86,6 +89,12 @@ struct spec {
 	struct limits limits;
 	bool strict;
 	call_numbers allowed_calls, denied_calls;
+
+	struct server_spec server;
+	/* For a jail that the server made: whose it is, and as JSON what the settings do not tell.
+	 * Its codebase and mounts are real paths, and are refused if they have since become links.
+	 */
+	const char *project, *request;
 };
 
 /* One value, as it was given. */

@@ -32,6 +32,16 @@ static char *destination_of(const struct view *view, const struct mount_spec *mo
 	return xstrdup(mount->destination);
 }
 
+/* The server checked the path against its roots, where another jail may since have put a link. */
+static int check_pinned(const struct view *view, const char *given, const char *real,
+			struct error *err)
+{
+	if (!view->spec->request || !real || streq(given, real))
+		return 0;
+	return fail(err, "%s now leads through a link. Put the folder back, or make a new sandbox",
+		    given);
+}
+
 static int attach_mount(struct view *view, const struct mount_spec *mount, struct error *err)
 {
 	static const enum attachment_kind kinds[] = { [MOUNT_READ_ONLY] = ATTACH_READ_ONLY,
@@ -46,6 +56,8 @@ static int attach_mount(struct view *view, const struct mount_spec *mount, struc
 		error_set(err, errno, "%s: cannot mount %s", mount->origin, mount->source);
 		return fail_cure(err, "Give a path that exists, as PATH or PATH:/DEST");
 	}
+	if (check_pinned(view, mount->source, source, err) < 0)
+		return -1;
 	if (mount->kind == MOUNT_OVERLAY && !S_ISDIR(st.st_mode))
 		return fail(err,
 			    "%s: %s is not a folder. For one file, use --copy-in or --mount-ro",
@@ -88,7 +100,7 @@ int view_plan_attachments(struct view *view, struct error *err)
 	vec_each(mount, &view->spec->mounts)
 		if (attach_mount(view, mount, err) < 0)
 			return -1;
-	return 0;
+	return check_pinned(view, view->spec->codebase, view->codebase, err);
 }
 
 int view_check_exposure(const struct view *view, const char *source, struct error *err)

@@ -1,5 +1,7 @@
 #include "fsview/mounts.h"
 
+#include <linux/openat2.h>
+
 #include "base/error.h"
 #include "base/fd.h"
 #include "base/host.h"
@@ -20,6 +22,18 @@ int tree_clone(int dir, const char *path, unsigned attributes)
 	    set_attributes(tree, AT_RECURSIVE, (struct mount_attr){ .attr_set = attributes }) < 0)
 		return -1;
 	return take_fd(&tree);
+}
+
+int open_real(const char *path, int flags)
+{
+	return open_resolving(AT_FDCWD, path, flags, 0, RESOLVE_NO_SYMLINKS);
+}
+
+int tree_clone_real(const char *path, unsigned attributes)
+{
+	autoclose int source = open_real(path, O_PATH);
+
+	return source < 0 ? -1 : tree_clone(source, "", attributes);
 }
 
 int tree_new(const char *type, const char *const options[], unsigned attributes)
@@ -65,14 +79,16 @@ static bool overlay_takes_idmaps(void)
 int mount_idmapped(const char *path, struct owner owner, struct owner user)
 {
 	autofree char *nested = mount_point_under(path);
-	autoclose int userns = -1, tree = -1;
+	autoclose int userns = -1, source = -1, tree = -1;
 
 	/* The copy would show what lies under a nested mount. The plain overlay refuses instead. */
 	if (nested || !overlay_takes_idmaps())
 		return fail_with(EINVAL);
 	if ((userns = userns_swapping((uid_t[]){ owner.uid, user.uid },
 				      (gid_t[]){ owner.gid, user.gid })) < 0 ||
-	    (tree = open_tree(AT_FDCWD, path, OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC)) < 0 ||
+	    (source = open_real(path, O_PATH)) < 0 ||
+	    (tree = open_tree(source, "", OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC | AT_EMPTY_PATH)) <
+		    0 ||
 	    set_attributes(tree, 0,
 			   (struct mount_attr){ .attr_set = MOUNT_ATTR_IDMAP,
 						.propagation = MS_PRIVATE,

@@ -12,6 +12,9 @@
 
 /* A copy of the mounts at `path` under `dir`; "" is `dir` itself. Links in `path` are followed. */
 int tree_clone(int dir, const char *path, unsigned attributes);
+/* These two are for what realpath gave. ELOOP if someone has since put a link in the way. */
+int open_real(const char *path, int flags);
+int tree_clone_real(const char *path, unsigned attributes);
 /* A new file system. `options` alternates keys and values, with "" for a flag, and ends in NULL. */
 int tree_new(const char *type, const char *const options[], unsigned attributes);
 int tree_attach(int tree, int dir, const char *path);

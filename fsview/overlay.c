@@ -33,7 +33,7 @@ static int open_source(struct builder *builder, const char *source, int idmapped
 	autofree char *name = NULL;
 
 	if (idmapped < 0)
-		return open(source, O_PATH | O_DIRECTORY | O_CLOEXEC);
+		return open_real(source, O_PATH | O_DIRECTORY);
 	name = xformat("idmapped-%s", part);
 	if (mkdirat(builder->made->stage, name, S_IRWXU) < 0 ||
 	    tree_attach(idmapped, builder->made->stage, name) < 0)

@@ -56,7 +56,8 @@ bool lifts_secret(const struct matcher *exception, const struct matcher *secret)
 {
 	const struct rule *rule = exception->rule;
 
-	if (exception->alias || (secret->alias && secret->alias->binding))
+	if (exception->alias || (secret->alias && secret->alias->binding) ||
+	    rule->is_ceiling != secret->rule->is_ceiling)
 		return false;
 	if (rule->kind == RULE_LEVEL)
 		return rule->level >= LEVEL_READ && !rule->rank.from_preset &&
@@ -104,7 +105,7 @@ static struct verdict decide_level(const matches *matched)
 	return verdict;
 }
 
-struct verdict decide(const matches *matched)
+static struct verdict decide_among(const matches *matched)
 {
 	struct verdict verdict = decide_level(matched);
 
@@ -118,13 +119,52 @@ struct verdict decide(const matches *matched)
 	return verdict;
 }
 
+static bool is_of_ceiling(const struct matcher *matcher)
+{
+	return matcher->rule && matcher->rule->is_ceiling;
+}
+
+static struct verdict decide_one_side(const matches *matched, bool of_ceiling)
+{
+	matches side = { 0 };
+	struct verdict verdict;
+
+	vec_each(match, matched)
+		if (is_of_ceiling(*match) == of_ceiling)
+			vec_push(&side, *match);
+	verdict = decide_among(&side);
+	vec_free(&side);
+	return verdict;
+}
+
+/* A ceiling has a rule for every path, so it is never overlooked for want of a match. */
+struct verdict decide(const matches *matched)
+{
+	struct verdict own, ceiling, lower;
+	bool has_ceiling = false;
+
+	vec_each(match, matched)
+		has_ceiling = has_ceiling || is_of_ceiling(*match);
+	if (!has_ceiling)
+		return decide_among(matched);
+	own = decide_one_side(matched, false);
+	ceiling = decide_one_side(matched, true);
+	lower = ceiling.level < own.level ? ceiling : own;
+	if (lower.level == LEVEL_NONE || (!own.secret && !ceiling.secret))
+		return lower;
+	own = own.secret ? own : ceiling;
+	own.level = lower.level;
+	return own;
+}
+
 /* Whether another rule takes this one's place at every path that it matches. */
 static bool never_decides(const struct spec *spec, const struct rule *rule)
 {
 	vec_each(other, &spec->rules) {
 		bool both_ranked = rule->rank.has_priority && other->rank.has_priority;
 
-		if (other->kind != RULE_LEVEL || !pattern_covers(&other->pattern, &rule->pattern))
+		if (other->kind != RULE_LEVEL || other->is_ceiling != rule->is_ceiling ||
+		    other->pattern.is_exact || !pattern_covers(&other->pattern, &rule->pattern))
 			continue;
 		if (both_ranked && other->rank.priority > rule->rank.priority)
 			return true;
@@ -137,14 +177,14 @@ static bool never_decides(const struct spec *spec, const struct rule *rule)
 	return false;
 }
 
-enum write_mode find_write_mode(const struct spec *spec)
+static enum write_mode mode_of_side(const struct spec *spec, bool of_ceiling)
 {
 	bool grants = false, restricts = false, matches_everything = false;
 
 	vec_each(rule, &spec->rules) {
 		bool *found = rule->level == LEVEL_WRITE ? &grants : &restricts;
 
-		if (rule->kind != RULE_LEVEL)
+		if (rule->kind != RULE_LEVEL || rule->is_ceiling != of_ceiling)
 			continue;
 		*found = *found || !never_decides(spec, rule);
 		matches_everything =
@@ -153,4 +193,18 @@ enum write_mode find_write_mode(const struct spec *spec)
 	if (!grants)
 		return WRITE_NONE;
 	return matches_everything && !restricts ? WRITE_ALL : WRITE_MIXED;
+}
+
+enum write_mode find_write_mode(const struct spec *spec)
+{
+	enum write_mode own = mode_of_side(spec, false), ceiling = WRITE_ALL;
+
+	vec_each(rule, &spec->rules)
+		if (rule->is_ceiling) {
+			ceiling = mode_of_side(spec, true);
+			break;
+		}
+	if (own == WRITE_NONE || ceiling == WRITE_NONE)
+		return WRITE_NONE;
+	return own == ceiling ? own : WRITE_MIXED;
 }

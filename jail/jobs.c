@@ -13,7 +13,8 @@
 #define JOBS_DIR "jobs"
 #define STATE_FILE "state"
 #define PIECE_MAX 65536
-#define FOLLOW_INTERVAL_MS 20
+/* In place of a stream: the piece holds the offset of the output that follows it. */
+#define OFFSET_PIECE 0
 
 /* A segment is a file, named by its number, of these with their bytes. */
 struct piece {
@@ -25,12 +26,12 @@ static int write_state(const struct job *job)
 	scoped(buf_free) struct buf text = { 0 };
 
 	line_add(&text, job->command, DECIMAL(job->started_ns), DECIMAL(job->status),
-		 job->ended_by ?: "", NULL);
+		 job->ended_by ?: "", DECIMAL(job->ended_ns), NULL);
 	return replace_file(job->dir, STATE_FILE, text.data);
 }
 
 /* The lock is looked at first: its holder writes the last state before it lets go. */
-static int read_state(struct job *job, struct error *err)
+int job_refresh(struct job *job, struct error *err)
 {
 	scoped(strings_free) strings line = { 0 };
 	autofree char *text = NULL;
@@ -43,9 +44,17 @@ static int read_state(struct job *job, struct error *err)
 	str_replace(&job->command, xstrdup(line.at[0]));
 	job->started_ns = strtoull(line.at[1], NULL, 10);
 	job->status = (int)strtol(line.at[2], NULL, 10);
+	job->ended_ns = strtoull(line.at[4] ?: "0", NULL, 10);
 	str_replace(&job->ended_by,
 		    job->is_running ? NULL : xstrdup(*line.at[3] ? line.at[3] : "lost"));
 	return 0;
+}
+
+const char *job_state(const struct job *job)
+{
+	if (job->is_running)
+		return "running";
+	return streq(job->ended_by, "cancel") ? "cancelled" : job->status < 0 ? "lost" : "exited";
 }
 
 int job_open(int jail_dir, const char *id, struct job *out, struct error *err)
@@ -55,7 +64,7 @@ int job_open(int jail_dir, const char *id, struct job *out, struct error *err)
 	*out = NO_JOB;
 	out->id = xstrdup(id);
 	out->dir = open_beneath(jail_dir, path, O_RDONLY | O_DIRECTORY);
-	return read_state(out, err);
+	return job_refresh(out, err);
 }
 
 static int compare_numbers(const void *a, const void *b)
@@ -105,30 +114,41 @@ int job_create(int jail_dir, const char *command, struct job *out, struct error 
 	return 0;
 }
 
+static void add_piece(struct job *job, uint32_t stream, const void *bytes, size_t size)
+{
+	struct piece piece = { stream, (uint32_t)size };
+	struct iovec parts[] = { { &piece, sizeof piece }, { (void *)bytes, size } };
+
+	if (pwritev(job->segment, parts, 2, (off_t)job->segment_size) ==
+	    (ssize_t)(sizeof piece + size)) {
+		job->segment_size += sizeof piece + size;
+		job->output_size += stream == OFFSET_PIECE ? 0 : size;
+	} else if (ftruncate(job->segment, (off_t)job->segment_size) < 0) {
+		job->segment_size = JOB_SEGMENT_SIZE;
+	}
+}
+
 /* Output that cannot be stored is dropped, and the job goes on. */
 void job_append(struct job *job, int stream, const char *bytes, size_t size)
 {
-	struct piece piece = { (uint32_t)stream, (uint32_t)size };
-	struct iovec parts[] = { { &piece, sizeof piece }, { (void *)bytes, size } };
-
-	if (job->segment < 0 || job->segment_size + sizeof piece + size > JOB_SEGMENT_SIZE) {
+	if (job->segment < 0 ||
+	    job->segment_size + sizeof(struct piece) + size > JOB_SEGMENT_SIZE) {
 		close_fd(&job->segment);
 		unlinkat(job->dir, DECIMAL(job->segment_number - 1), 0);
 		job->segment = openat(job->dir, DECIMAL(++job->segment_number),
 				      O_WRONLY | O_CREAT | O_CLOEXEC, 0600);
 		job->segment_size = 0;
+		if (job->output_size)
+			add_piece(job, OFFSET_PIECE, &job->output_size, sizeof job->output_size);
 	}
-	if (pwritev(job->segment, parts, 2, (off_t)job->segment_size) ==
-	    (ssize_t)(sizeof piece + size))
-		job->segment_size += sizeof piece + size;
-	else if (ftruncate(job->segment, (off_t)job->segment_size) < 0)
-		job->segment_size = JOB_SEGMENT_SIZE;
+	add_piece(job, (uint32_t)stream, bytes, size);
 }
 
 void job_finish(struct job *job, int status, const char *ended_by)
 {
 	job->status = status;
 	job->ended_by = xstrdup(ended_by);
+	job->ended_ns = realtime_ns();
 	write_state(job);
 	flock(job->dir, LOCK_UN);
 }
@@ -136,7 +156,7 @@ void job_finish(struct job *job, int status, const char *ended_by)
 int job_wait(struct job *job, struct error *err)
 {
 	return flock(job->dir, LOCK_SH) < 0 ? fail_errno(err, "wait for the job")
-					    : read_state(job, err);
+					    : job_refresh(job, err);
 }
 
 /* The number of the first segment after `number` that is still there, or 0. */
@@ -154,47 +174,83 @@ static uint64_t next_segment(const struct job *job, uint64_t number)
 	return next;
 }
 
-static int read_pieces(int segment, off_t *offset, int (*receive)(int, const char *, size_t))
+struct reading {
+	struct job_reader *reader;
+	int segment;
+	off_t at;	 /* in the segment */
+	uint64_t offset; /* of the output there */
+	bool has_gap;	 /* before it */
+};
+
+static int hand_over(struct reading *reading, struct piece piece, const char *bytes)
+{
+	struct job_reader *reader = reading->reader;
+	uint64_t start = reading->offset;
+	size_t skipped = reader->offset > start ? reader->offset - start : 0;
+	bool misses_some = reading->has_gap && (reader->offset < start || !reader->offset);
+
+	reading->offset += piece.size;
+	reading->has_gap = false;
+	if (skipped >= piece.size)
+		return 0;
+	reader->offset = start + skipped;
+	if ((misses_some && reader->receive(reader->context, -1, NULL, 0) < 0) ||
+	    reader->receive(reader->context,
+			    piece.stream == STDERR_FILENO ? STDERR_FILENO : STDOUT_FILENO,
+			    bytes + skipped, piece.size - skipped) < 0)
+		return -1;
+	reader->offset = reading->offset;
+	return 0;
+}
+
+static int read_pieces(struct reading *reading)
 {
 	char bytes[PIECE_MAX];
 	struct piece piece;
 
-	while (pread(segment, &piece, sizeof piece, *offset) == sizeof piece &&
+	while (pread(reading->segment, &piece, sizeof piece, reading->at) == sizeof piece &&
 	       piece.size <= sizeof bytes &&
-	       pread(segment, bytes, piece.size, *offset + (off_t)sizeof piece) == piece.size) {
-		if (receive(piece.stream == STDERR_FILENO ? STDERR_FILENO : STDOUT_FILENO, bytes,
-			    piece.size) < 0)
+	       pread(reading->segment, bytes, piece.size, reading->at + (off_t)sizeof piece) ==
+		       piece.size) {
+		reading->at += (off_t)(sizeof piece + piece.size);
+		if (piece.stream == OFFSET_PIECE && piece.size == sizeof reading->offset)
+			memcpy(&reading->offset, bytes, piece.size);
+		else if (hand_over(reading, piece, bytes) < 0)
 			return -1;
-		*offset += (off_t)(sizeof piece + piece.size);
 	}
 	return 0;
 }
 
-int job_read(struct job *job, bool follow,
-	     int (*receive)(int stream, const char *bytes, size_t size), struct error *err)
+static void reading_close(struct reading *reading)
 {
-	autoclose int segment = -1;
-	uint64_t number = 0;
-	off_t offset = 0;
+	close_fd(&reading->segment);
+}
 
-	/* A segment is complete if there was a later one, or no writer, before it was read. Without
-	 * `follow` it stops after the two that a log has, however fast the job writes more. */
+int job_read(struct job *job, struct job_reader *reader)
+{
+	scoped(reading_close) struct reading reading = { reader, -1 };
+	uint64_t number = 0;
+
+	/* A segment is complete if there was a later one, or no writer, before it was read. Unless
+	 * it follows, it stops after the two that a log has, however fast the job writes more. */
 	for (unsigned opened = 0;;) {
 		bool has_writer = flock(job->dir, LOCK_SH | LOCK_NB) < 0;
-		uint64_t next = follow || opened < 2 ? next_segment(job, number) : 0;
+		uint64_t next = reader->wait || opened < 2 ? next_segment(job, number) : 0;
 
-		if (read_pieces(segment, &offset, receive) < 0 ||
-		    (next > number + 1 && receive(-1, NULL, 0) < 0))
-			return fail_errno(err, "write the job's output");
+		if (read_pieces(&reading) < 0)
+			return -1;
 		if (next) {
-			close_fd(&segment);
-			opened += (segment = openat(job->dir, DECIMAL(number = next),
-						    O_RDONLY | O_CLOEXEC)) >= 0;
-			offset = 0;
-		} else if (follow && has_writer) {
-			sleep_ms(FOLLOW_INTERVAL_MS);
-		} else {
+			close_fd(&reading.segment);
+			reading.segment = openat(job->dir, DECIMAL(next), O_RDONLY | O_CLOEXEC);
+			reading.has_gap =
+				reading.has_gap || next > number + 1 || reading.segment < 0;
+			reading.at = 0;
+			opened += reading.segment >= 0;
+			number = next;
+		} else if (!reader->wait || !has_writer) {
 			return 0;
+		} else if (reader->wait(reader->context) < 0) {
+			return -1;
 		}
 	}
 }

@@ -15,11 +15,13 @@ struct job {
 	char *command;
 	uint64_t started_ns;
 	bool is_running;
-	int status;	/* once it has ended. -1 if its keeper was killed */
-	char *ended_by; /* as in a report */
+	int status;	   /* once it has ended. -1 if its keeper was killed */
+	char *ended_by;	   /* as in a report */
+	uint64_t ended_ns; /* 0 if that is not known */
 	/* For its writer */
+	bool is_fed; /* its input stays open */
 	int segment;
-	uint64_t segment_number, segment_size;
+	uint64_t segment_number, segment_size, output_size;
 };
 
 #define NO_JOB ((struct job){ .dir = -1, .segment = -1 })
@@ -34,8 +36,23 @@ int job_open(int jail_dir, const char *id, struct job *out, struct error *err);
 int job_list(int jail_dir, strings *ids, struct error *err);
 /* Returns once it has ended, with its state read again. */
 int job_wait(struct job *job, struct error *err);
-/* Hands over each piece of output, with STDOUT_FILENO or STDERR_FILENO; or with -1 and no bytes
- * where some has been dropped. It stops if `receive` fails. */
-int job_read(struct job *job, bool follow,
-	     int (*receive)(int stream, const char *bytes, size_t size), struct error *err);
+/* running, exited, cancelled or lost. */
+const char *job_state(const struct job *job);
+/* Reads its state again. */
+int job_refresh(struct job *job, struct error *err);
+
+struct job_reader {
+	uint64_t offset; /* in bytes of both streams. It follows what is handed over */
+	/* Gets each piece of output, with STDOUT_FILENO or STDERR_FILENO; or -1 and no bytes where
+	 * some has been dropped. The reading stops if it fails. */
+	int (*receive)(void *context, int stream, const char *bytes, size_t size);
+	/* To follow the job: lets some time pass, or fails. NULL to stop at the present end. */
+	int (*wait)(void *context);
+	void *context;
+};
+
+#define JOB_FOLLOW_INTERVAL_MS 20
+
+/* Reports by errno. */
+int job_read(struct job *job, struct job_reader *reader);
 void job_close(struct job *job);

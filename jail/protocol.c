@@ -63,11 +63,14 @@ int send_numbers(int socket, enum message_type type, size_t count, const uint64_
 
 char *command_line(const struct command *command)
 {
+	static const char *const errands[] = { "",	  "(cp from)", "(cp to)", "(read)",
+					       "(write)", "(stat)",    "(list)",  "(remove)" };
 	struct buf line = { 0 };
 
-	if (command->errand)
-		buf_add_text(&line, command->errand == ERRAND_SEND ? "(cp from)" : "(cp to)");
+	buf_add_text(&line, errands[command->errand % ARRAY_LEN(errands)]);
 	vec_each(word, &command->argv) {
+		if (command->errand > ERRAND_RECEIVE && word > command->argv.at)
+			break;
 		buf_add_text(&line, line.length ? " " : "");
 		add_shell_word(&line, *word);
 	}

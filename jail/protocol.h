@@ -57,6 +57,12 @@ enum message_type {
 	INIT_SPAWNED,  /* id, streams. Also answers INIT_CALL, with no streams if that failed */
 	INIT_EXITED,   /* id, exit */
 	INIT_CLEARED,  /* processor time of all that were ended */
+
+	/* More requests. A keeper outlives an upgrade, so no message changes its number. */
+	ASK_FED_JOB = 64, /* as ASK_JOB, and its input stays open */
+	ASK_INPUT,     /* a job's id, whether this is the last time; answers with its input */
+	ASK_HEARTBEAT, /* counts as use */
+	ASK_REFRESH,   /* look at the codebase again, as before a command */
 };
 /* clang-format on */
 
@@ -79,11 +85,16 @@ struct stdio_plan {
 };
 
 struct command {
-	/* For `cp`, a child of init does the work itself, and argv holds the paths. */
+	/* Work that a child of init does itself (errand.h), with these words in argv. */
 	enum errand {
 		ERRAND_NONE,
-		ERRAND_SEND,
-		ERRAND_RECEIVE
+		ERRAND_SEND,	/* path */
+		ERRAND_RECEIVE, /* path, name */
+		ERRAND_READ,	/* path, flags */
+		ERRAND_WRITE,	/* path, flags, mode */
+		ERRAND_STAT,	/* path, flags */
+		ERRAND_LIST,	/* path, flags, the path to start after, how many */
+		ERRAND_REMOVE,	/* path, flags */
 	} errand;
 	struct limits limits; /* narrower than the jail's, or 0 */
 	strings argv;	      /* empty for a shell */

@@ -76,9 +76,9 @@ typedef int request_handler(struct keeper *keeper, struct peer *peer, struct mes
 static int on_start(struct keeper *keeper, struct peer *peer, struct message *answer,
 		    struct error *err)
 {
-	enum task_kind kind = peer->request.type == ASK_RUN   ? TASK_COMMAND
-			      : peer->request.type == ASK_JOB ? TASK_JOB
-							      : TASK_SESSION;
+	enum task_kind kind = peer->request.type == ASK_RUN	  ? TASK_COMMAND
+			      : peer->request.type == ASK_SESSION ? TASK_SESSION
+								  : TASK_JOB;
 
 	(void)answer;
 	return task_start(keeper, kind, &peer->fd, &peer->request, err) ?: 1;
@@ -124,6 +124,40 @@ static int on_close(struct keeper *keeper, struct peer *peer, struct message *an
 		hunt(keeper, 0, make_tag(task->id, 0), make_tag(task->id, 0), SIGTERM);
 	}
 	return await_task(peer, task);
+}
+
+static int on_input(struct keeper *keeper, struct peer *peer, struct message *answer,
+		    struct error *err)
+{
+	struct task *task = task_by_name(keeper, get_text(&peer->request));
+	int none = -1, *input = task && task->kind == TASK_JOB ? task->streams.pipes : &none;
+
+	(void)err;
+	if (task && task->awaits_init)
+		return await_task(peer, task);
+	put_fd(answer, *input);
+	message_send(peer->fd, answer);
+	if (get_number(&peer->request))
+		close_fd(input);
+	return 1;
+}
+
+static int on_heartbeat(struct keeper *keeper, struct peer *peer, struct message *answer,
+			struct error *err)
+{
+	(void)peer;
+	(void)answer;
+	(void)err;
+	keeper->last_used_ns = monotonic_ns();
+	return 0;
+}
+
+static int on_refresh(struct keeper *keeper, struct peer *peer, struct message *answer,
+		      struct error *err)
+{
+	(void)peer;
+	(void)answer;
+	return keeper_refresh(keeper, true, err);
 }
 
 static int on_sessions(struct keeper *keeper, struct peer *peer, struct message *answer,
@@ -246,16 +280,20 @@ static int on_stop(struct keeper *keeper, struct peer *peer, struct message *ans
 static void serve(struct keeper *keeper, struct peer *peer)
 {
 	static request_handler *const handlers[] = {
-		[ASK_RUN] = on_start,	    [ASK_CALL] = on_call,     [ASK_JOB] = on_start,
-		[ASK_SESSION] = on_start,   [ASK_CLOSE] = on_close,   [ASK_SESSIONS] = on_sessions,
-		[ASK_STATUS] = on_status,   [ASK_UPDATE] = on_update, [ASK_FREEZE] = on_freeze,
-		[ASK_RELEASE] = on_release, [ASK_STOP] = on_stop,     [ASK_HALT] = on_stop,
-		[ASK_PAUSE] = on_stop,
+		[ASK_RUN] = on_start,	    [ASK_CALL] = on_call,
+		[ASK_JOB] = on_start,	    [ASK_SESSION] = on_start,
+		[ASK_CLOSE] = on_close,	    [ASK_SESSIONS] = on_sessions,
+		[ASK_STATUS] = on_status,   [ASK_UPDATE] = on_update,
+		[ASK_FREEZE] = on_freeze,   [ASK_RELEASE] = on_release,
+		[ASK_STOP] = on_stop,	    [ASK_HALT] = on_stop,
+		[ASK_PAUSE] = on_stop,	    [ASK_FED_JOB] = on_start,
+		[ASK_INPUT] = on_input,	    [ASK_HEARTBEAT] = on_heartbeat,
+		[ASK_REFRESH] = on_refresh,
 	};
 	scoped(message_free) struct message answer = { .type = TELL_ANSWER };
 	uint32_t type = peer->request.type;
 	struct error err;
-	int result = type && type < ARRAY_LEN(handlers)
+	int result = type < ARRAY_LEN(handlers) && handlers[type]
 			     ? handlers[type](keeper, peer, &answer, &err)
 			     : fail(&err, "unknown request");
 

@@ -117,6 +117,7 @@ int task_start(struct keeper *keeper, enum task_kind kind, int *client, struct m
 		   task->command.errand ? 0 : task->allowance.limits.of[LIMIT_TIMEOUT]);
 	strings_free(&task->command.env);
 	task->session.is_busy = kind == TASK_SESSION;
+	task->job.is_fed = request->type == ASK_FED_JOB;
 	if (kind == TASK_JOB)
 		message_send_text(*client, TELL_ANSWER, task->job.id);
 	else
@@ -300,9 +301,11 @@ static void take_streams(struct keeper *keeper, struct task *task, struct messag
 		fcntl(*fd, F_SETFL, O_NONBLOCK);
 	if (task->kind == TASK_SESSION)
 		return session_take_streams(keeper, task, &streams);
-	close_fd(&streams.pipes[STDIN_FILENO]);
+	if (!task->job.is_fed)
+		close_fd(&streams.pipes[STDIN_FILENO]);
 	task->streams = streams;
 	streams = NO_STREAMS;
+	wake_waiters(keeper, task);
 }
 
 static void note_exit(struct keeper *keeper, struct task *task, struct message *news)

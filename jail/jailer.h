@@ -1,0 +1,5 @@
+/* The program that becomes a jail's init. */
+#pragma once
+
+/* The running one. stockade-server, which takes long to load, puts `stockade` in its place. */
+const char *jailer_path(void);
