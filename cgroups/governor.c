@@ -4,6 +4,7 @@
 
 #include "base/fd.h"
 #include "base/process.h"
+#include "cgroups/note.h"
 #include "config/units.h"
 
 const char *enforcer_name(enum enforcer enforcer)
@@ -52,13 +53,15 @@ static char *describe_stand_in(enum enforcer enforcer, uint64_t value)
 	}
 }
 
-static int make_cgroup(struct governor *governor, const struct delegation *delegation,
+static int make_cgroup(struct governor *governor, int jail_dir, const struct delegation *delegation,
 		       struct error *err)
 {
 	autofree char *id = random_hex(12);
 
 	governor->path = xformat("%s/stockade-%s", delegation->path, id);
 	governor->controllers = delegation->controllers;
+	if (jail_dir >= 0 && cgroup_note(jail_dir, governor->path) < 0)
+		return fail_errno(err, "note the jail's cgroup");
 	governor->dir = cgroup_create(AT_FDCWD, governor->path);
 	if (governor->dir < 0 || controllers_enable(governor->dir, governor->controllers) < 0)
 		return fail_errno(err, "set up the cgroup %s", governor->path);
@@ -132,8 +135,8 @@ int governor_update(struct governor *governor, const struct spec *spec, strings 
 	return 0;
 }
 
-int governor_open(struct governor *governor, const struct spec *spec, uid_t uid, bool shared,
-		  strings *notices, struct error *err)
+int governor_start(struct governor *governor, int jail_dir, const struct spec *spec, uid_t uid,
+		   bool shared, strings *notices, struct error *err)
 {
 	scoped(delegation_free) struct delegation delegation = { 0 };
 
@@ -147,9 +150,15 @@ int governor_open(struct governor *governor, const struct spec *spec, uid_t uid,
 	if (!needs_cgroup(spec) && shared)
 		delegation_is_at_hand(&delegation);
 	governor->why_none = xstrdup(err->text);
-	if (delegation.path && make_cgroup(governor, &delegation, err) < 0)
+	if (delegation.path && make_cgroup(governor, jail_dir, &delegation, err) < 0)
 		return -1;
 	return governor_update(governor, spec, notices, err);
+}
+
+int governor_open(struct governor *governor, const struct spec *spec, uid_t uid, bool shared,
+		  strings *notices, struct error *err)
+{
+	return governor_start(governor, -1, spec, uid, shared, notices, err);
 }
 
 void governor_close(struct governor *governor)

@@ -31,6 +31,9 @@ struct governor {
  * jail that is `shared` by many commands gets a cgroup even without limits, if one is at hand. */
 int governor_open(struct governor *governor, const struct spec *spec, uid_t uid, bool shared,
 		  strings *notices, struct error *err);
+/* The same for a keeper: the cgroup is noted in the jail's directory before it is made. */
+int governor_start(struct governor *governor, int jail_dir, const struct spec *spec, uid_t uid,
+		   bool shared, strings *notices, struct error *err);
 int governor_update(struct governor *governor, const struct spec *spec, strings *notices,
 		    struct error *err);
 /* Removes the cgroup. Its processes are dead or dying. */

@@ -101,7 +101,7 @@ static int attach_one(struct builder *builder, const struct attachment *attachme
 							       attachment->idmapped, -1, true });
 		return tree < 0 ? -1 : builder_expose(builder, tree, source, destination);
 	default:
-		tree = tree_clone(AT_FDCWD, source, attributes_of(attachment));
+		tree = tree_clone_real(source, attributes_of(attachment));
 		return builder_expose(builder, tree, source, destination);
 	}
 }

@@ -78,6 +78,13 @@ static void judge(struct cursor *cursor)
 	vec_free(&matched);
 }
 
+/* Such a match ends with its path: what lies beneath is judged without it. */
+static bool is_exact_match(const struct rules *rules, struct position position)
+{
+	return rules->matchers.at[position.matcher].pattern.is_exact &&
+	       position_is_match(rules, position);
+}
+
 /* The caller has made room. A pattern that has reached a `**` needs none of its earlier positions.
  */
 static void arrive(struct cursor *cursor, struct position position, bool at_any_depth)
@@ -91,7 +98,7 @@ static void arrive(struct cursor *cursor, struct position position, bool at_any_
 void cursor_step(const struct cursor *parent, const char *name, struct cursor *child)
 {
 	size_t length = strlen(name);
-	bool new_match = false;
+	bool matches_differ = false;
 
 	child->rules = parent->rules;
 	child->verdict = parent->verdict;
@@ -102,6 +109,10 @@ void cursor_step(const struct cursor *parent, const char *name, struct cursor *c
 		const struct segment *segments = pattern->segments.at;
 		struct position next = *position;
 
+		if (is_exact_match(child->rules, next)) {
+			matches_differ = true;
+			continue;
+		}
 		if (segments[next.segment].any_depth) {
 			arrive(child, next, true);
 			if (++next.segment == pattern->segments.count)
@@ -109,10 +120,11 @@ void cursor_step(const struct cursor *parent, const char *name, struct cursor *c
 		}
 		if (!glob_matches(&segments[next.segment++].glob, name, length))
 			continue;
-		arrive(child, next, segments[next.segment].any_depth);
-		new_match = new_match || position_is_match(child->rules, next);
+		arrive(child, next,
+		       segments[next.segment].any_depth && !is_exact_match(child->rules, next));
+		matches_differ = matches_differ || position_is_match(child->rules, next);
 	}
-	if (new_match)
+	if (matches_differ)
 		judge(child);
 }
 
@@ -185,8 +197,9 @@ bool cursor_may_restrict_beneath(const struct cursor *cursor)
 	vec_each(position, &cursor->positions) {
 		const struct matcher *matcher = matcher_of(cursor, *position);
 
-		if (matcher_restricts(cursor->rules, matcher) &&
-		    !is_lifted_beneath(cursor, matcher))
+		if (is_exact_match(cursor->rules, *position) ||
+		    (matcher_restricts(cursor->rules, matcher) &&
+		     !is_lifted_beneath(cursor, matcher)))
 			return true;
 	}
 	return false;

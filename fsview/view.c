@@ -5,6 +5,7 @@
 #include "base/path.h"
 #include "base/text.h"
 #include "fsview/git.h"
+#include "fsview/mounts.h"
 
 char *codebase_resolve(const char *codebase, const char *path)
 {
@@ -91,7 +92,7 @@ static int find_codebase(struct view *view, struct error *err)
 	if ((spec->codebase || !tree) && find_directory(view, err) < 0)
 		return -1;
 	view->lower = tree ? path_resolve(tree) ?: take(tree) : xstrdup(view->codebase);
-	view->codebase_fd = open(view->lower, O_PATH | O_DIRECTORY | O_CLOEXEC);
+	view->codebase_fd = open_real(view->lower, O_PATH | O_DIRECTORY);
 	return view->codebase_fd < 0
 		       ? fail_errno(err, "open the codebase %s", spec->stored ?: view->lower)
 		       : 0;

@@ -51,6 +51,7 @@ int jail_publish(struct jail *jail, const char *name, const struct spec *spec, s
 	    (jail->dir = store_draft(jail->store, &draft, err)) < 0)
 		return -1;
 	if (record_write(jail->dir, &jail->record, spec, err) < 0 ||
+	    (jail->inherited && aliases_write(jail->dir, jail->inherited, err) < 0) ||
 	    take_name(jail, draft, name, err) < 0) {
 		remove_tree(jail->store->trash, draft);
 		return -1;

@@ -13,8 +13,9 @@ struct jail {
 	int dir;
 	int turn; /* -1 until it is ours */
 	struct record record;
-	struct spec spec; /* empty in a jail that works on its maker's */
-	struct view view; /* its `spec` is NULL until it is opened */
+	struct spec spec;	       /* empty in a jail that works on its maker's */
+	struct view view;	       /* its `spec` is NULL until it is opened */
+	const struct rules *inherited; /* for jail_publish: a parent's aliases, or NULL */
 };
 
 #define NO_JAIL ((struct jail){ .dir = -1, .turn = -1 })

@@ -13,6 +13,7 @@
 #include "jail/build.h"
 #include "jail/confine.h"
 #include "jail/init.h"
+#include "jail/jailer.h"
 #include "jail/protocol.h"
 #include "netns/loopback.h"
 
@@ -23,7 +24,7 @@
 /* A mount from another namespace cannot be copied, so the program has to be found by its path. */
 static int mount_own_program(int self, int stage)
 {
-	autofree char *path = read_link(AT_FDCWD, "/proc/self/exe");
+	autofree char *path = read_link(AT_FDCWD, FD_PATH(self));
 	autoclose int tree = path ? tree_clone(AT_FDCWD, path, SEALED) : -1;
 	struct stat wanted, found;
 
@@ -49,7 +50,7 @@ static int copy_own_program(int self)
  * environment and arguments. */
 static int exec_init(const struct root *root, int socket, int loaded, struct error *err)
 {
-	autoclose int self = open("/proc/self/exe", O_RDONLY | O_CLOEXEC);
+	autoclose int self = open(jailer_path(), O_RDONLY | O_CLOEXEC);
 	autoclose int program = self < 0 ? -1 : mount_own_program(self, root->stage);
 	int handed[] = { socket, loaded, -1 };
 

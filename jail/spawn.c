@@ -8,8 +8,8 @@
 #include "base/fd.h"
 #include "base/process.h"
 #include "cgroups/tag.h"
+#include "jail/errand.h"
 #include "jail/filter.h"
-#include "jail/transfer.h"
 
 /* From the jail's own devpts, so that the terminal has a name there. */
 static int make_terminal(const struct stdio_plan *plan, int *inner, int *outer)
@@ -102,17 +102,8 @@ static int leave_a_leader(int terminal)
 
 static void __attribute__((noreturn)) run_errand(const struct command *command)
 {
-	char *const *paths = command->argv.at;
-	struct error err;
-	int result;
-
 	close_others(NULL, 0);
-	result = command->errand == ERRAND_SEND
-			 ? transfer_send(paths[0], STDOUT_FILENO, &err)
-			 : transfer_receive(STDIN_FILENO, paths[0], paths[1], &err);
-	if (result < 0)
-		write_all(STDERR_FILENO, err.text, strlen(err.text));
-	_exit(result < 0);
+	_exit(errand_run(command));
 }
 
 static void exec_shell(void)

@@ -37,8 +37,9 @@ static int govern(struct keeper *keeper, struct error *err)
 {
 	struct view *view = &keeper->order.jail->view;
 
-	return governor_open(&keeper->governor, view->spec, view->identity.owner.uid,
-			     !keeper->order.ends_with_client, &view->notices, err);
+	return governor_start(&keeper->governor, keeper->order.jail->dir, view->spec,
+			      view->identity.owner.uid, !keeper->order.ends_with_client,
+			      &view->notices, err);
 }
 
 static int gain_powers(struct keeper *keeper, struct error *err)
