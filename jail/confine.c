@@ -9,7 +9,6 @@
 #include "fsview/mounts.h"
 #include "fsview/view.h"
 #include "jail/policy.h"
-#include "netns/abstract.h"
 
 #define WAIT_KILLABLE_RECV (1u << 5)
 
@@ -43,11 +42,6 @@ static int shut_out_commands(struct confinement *confinement)
 	return prctl(PR_SET_DUMPABLE, 0) < 0 ? -1 : prctl(PR_SET_PDEATHSIG, SIGKILL);
 }
 
-static int scope_sockets(struct confinement *confinement)
-{
-	return confinement->shares_network ? abstract_sockets_scope() : 0;
-}
-
 /* A jail without a listener is still a jail. The keeper decides whether it will do. */
 static int load_filter(struct confinement *confinement)
 {
@@ -73,8 +67,7 @@ int confine(struct confinement *confinement, struct error *err)
 	} steps[] = {
 		{ "prepare Landlock", begin_landlock }, /* needs CAP_SYS_ADMIN */
 		{ "drop capabilities", drop_powers },
-		{ "protect init", shut_out_commands }, /* a change of user undoes both parts */
-		{ "shut out the host's abstract sockets", scope_sockets },
+		{ "protect init", shut_out_commands },	    /* a change of user undoes both parts */
 		{ "load the seccomp filter", load_filter }, /* needs no-new-privs */
 	};
 

@@ -6,7 +6,6 @@
 
 struct confinement {
 	struct owner owner;
-	bool shares_network;
 	struct filters filters;
 	struct landlock landlock;
 	int listener; /* set by confine(): for the broker, or -1 if the host allows none */

@@ -11,8 +11,9 @@
 #include "config/keys.h"
 #include "fsview/layer.h"
 #include "jail/client.h"
+#include "jail/filter.h"
 #include "jail/keeper.h"
-#include "netns/abstract.h"
+#include "jail/landlock.h"
 
 #define OLDEST_KERNEL "5.15"
 
@@ -137,10 +138,28 @@ static enum grade examine_limits(const struct spec *spec, struct error *said)
 			delegation.path);
 }
 
+static enum grade examine_landlock(const struct spec *spec, struct error *said)
+{
+	unsigned walls = landlock_walls();
+
+	if (!walls)
+		return conclude(
+			GRADE_WEAK, said,
+			"no second wall stands behind the namespaces. It takes Linux 5.19 or "
+			"later, booted with landlock in its lsm= list");
+	if (filter_permits_mounts(spec))
+		return conclude(
+			GRADE_WEAK, said,
+			"no second wall stands around the jail's files, as it would refuse the "
+			"mounts that [seccomp] allows. Allow those only for jails that need them");
+	return conclude(GRADE_OK, said, "a second wall stands around the jail's %s",
+			walls & WALL_SCOPES ? "files, signals and abstract sockets" : "files");
+}
+
 static enum grade examine_network(const struct spec *spec, struct error *said)
 {
 	(void)spec;
-	if (abstract_sockets_can_be_scoped())
+	if (landlock_walls() & WALL_SCOPES)
 		return conclude(GRADE_OK, said,
 				"Landlock keeps the host's abstract sockets from --net host");
 	return conclude(GRADE_WEAK, said,
@@ -179,10 +198,10 @@ void health_examine(const struct spec *spec, findings *out)
 		const char *subject;
 		examination *run;
 	} examinations[] = {
-		{ "kernel", examine_kernel },	{ "namespaces", examine_namespaces },
-		{ "state", examine_state },	{ "jail", examine_jail },
-		{ "broker", examine_broker },	{ "limits", examine_limits },
-		{ "network", examine_network },
+		{ "kernel", examine_kernel },	  { "namespaces", examine_namespaces },
+		{ "state", examine_state },	  { "jail", examine_jail },
+		{ "broker", examine_broker },	  { "limits", examine_limits },
+		{ "landlock", examine_landlock }, { "network", examine_network },
 	};
 
 	array_each(each, examinations)

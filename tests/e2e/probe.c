@@ -1,4 +1,5 @@
 /* Does what a shell cannot, for the end-to-end tests. It is static, so it runs in any jail. */
+#include <ctype.h>
 #include <errno.h>
 #include <linux/filter.h>
 #include <linux/seccomp.h>
@@ -10,12 +11,15 @@
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
+#include <sys/socket.h>
 #include <sys/syscall.h>
+#include <sys/un.h>
 #include <unistd.h>
 
 #include "base/mem.h"
 
 #define MISUSE 2
+#define RECEIVED_FD 9
 /* clang-format off */
 #define CALL(name) { #name, SYS_##name }
 /* clang-format on */
@@ -33,18 +37,30 @@ static const struct {
 	CALL(getppid),
 	CALL(inotify_add_watch),
 	CALL(inotify_init1),
+	CALL(io_uring_enter),
+	CALL(io_uring_register),
 	CALL(io_uring_setup),
 	CALL(keyctl),
+	CALL(landlock_create_ruleset),
+	CALL(landlock_restrict_self),
 	CALL(mount),
+	CALL(mount_setattr),
+	CALL(move_mount),
+	CALL(mq_open),
+	CALL(open_by_handle_at),
 	CALL(open_tree),
 	CALL(perf_event_open),
+	CALL(pivot_root),
 	CALL(ptrace),
 	CALL(request_key),
+	CALL(sched_setaffinity),
 	CALL(sethostname),
 	CALL(setns),
 	CALL(socket),
+	CALL(socketpair),
+	CALL(umount2),
 	CALL(unshare),
-	CALL(sched_setaffinity),
+	CALL(userfaultfd),
 };
 
 static unsigned long number(const char *text)
@@ -73,7 +89,7 @@ static int make_call(char **argv)
 	unsigned long args[5] = { 0 };
 
 	for (size_t i = 0; i < ARRAY_LEN(args) && argv[i]; i++)
-		args[i] = number(argv[i]);
+		args[i] = isalpha((unsigned char)*argv[i]) ? (uintptr_t)argv[i] : number(argv[i]);
 	result = syscall(call, args[0], args[1], args[2], args[3], args[4]);
 	if (call == SYS_clone && result == 0)
 		_exit(0);
@@ -155,6 +171,31 @@ static int hold_children(char **argv)
 	return made < wanted ? 1 : await_end_of_input();
 }
 
+/* Takes one descriptor from a server, as any program that talks to one may be given. */
+static int receive_and_run(char **argv)
+{
+	struct sockaddr_un address = { .sun_family = AF_UNIX };
+	union {
+		struct cmsghdr header;
+		char bytes[CMSG_SPACE(sizeof(int))];
+	} control = { 0 };
+	struct msghdr message = { .msg_iov = &(struct iovec){ &(char){ 0 }, 1 },
+				  .msg_iovlen = 1,
+				  .msg_control = &control,
+				  .msg_controllen = sizeof control };
+	int server = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0), received;
+
+	snprintf(address.sun_path, sizeof address.sun_path, "%s", argv[0]);
+	if (connect(server, (struct sockaddr *)&address, sizeof address) == 0 &&
+	    recvmsg(server, &message, 0) > 0 && message.msg_controllen) {
+		memcpy(&received, CMSG_DATA(&control.header), sizeof received);
+		dup2(received, RECEIVED_FD);
+		execvp(argv[1], argv + 1);
+	}
+	perror("probe");
+	return 1;
+}
+
 /* Imitates a host whose policy refuses a call. */
 static int refuse_and_run(char **argv)
 {
@@ -180,11 +221,12 @@ int main(int argc, char **argv)
 		int operands;
 		int (*run)(char **argv);
 	} actions[] = {
-		{ "call", "NAME [NUMBER...]", 1, make_call },
+		{ "call", "NAME [NUMBER|WORD...]", 1, make_call },
 		{ "ioctl", "REQUEST", 1, control_terminal },
 		{ "foreign", "i386|x32", 1, make_foreign_call },
 		{ "memory", "MIB [shared]", 1, hold_memory },
 		{ "children", "COUNT", 1, hold_children },
+		{ "receive", "SOCKET COMMAND...", 2, receive_and_run },
 		{ "refuse", "CALL ERRNO COMMAND...", 3, refuse_and_run },
 	};
 

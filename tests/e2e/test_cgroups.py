@@ -129,7 +129,7 @@ def test_from_a_login_session_systemd_is_asked_for_a_scope(site):
 
 def test_doctor_finds_nothing_lacking_but_a_newer_landlock(site):
     lines = site("doctor").stdout.splitlines()
-    assert {line.split()[0] for line in lines if "abstract" not in line} == {"ok"}
+    assert {line.split()[0] for line in lines if "are within reach" not in line} == {"ok"}
 
 
 @pytest.mark.root
