@@ -5,7 +5,7 @@
  *   io_uring_*                   its operations pass no filter
  *   add_key keyctl request_key   keyrings are shared with the host
  *   modify_ldt memfd_secret      rarely needed, and much kernel code
- * policy.c narrows clone, unshare, socket and ioctl by their arguments. */
+ * policy.c narrows clone, unshare, socket, socketpair, prlimit64 and ioctl by their arguments. */
 const char allowed_calls[] =
 	/* Descriptors */
 	"read readv pread64 preadv preadv2 write writev pwrite64 pwritev pwritev2 lseek _llseek "

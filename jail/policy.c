@@ -2,6 +2,7 @@
 
 #include <linux/filter.h>
 #include <linux/seccomp.h>
+#include <netinet/in.h>
 #include <sched.h>
 #include <seccomp.h>
 #include <string.h>
@@ -18,6 +19,7 @@
 #define PROGRAM_MAX (BPF_MAXINSNS * sizeof(struct sock_filter))
 #define AS_BINARY_TREE 2
 #define API_WITH_NOTIFY 5
+#define SOCKET_TYPE_MASK 0xf
 /* A cross build compiles the built-in policy for another architecture than its own. */
 #ifndef POLICY_ARCH
 #define POLICY_ARCH SCMP_ARCH_NATIVE
@@ -114,16 +116,44 @@ static void guard_namespaces(struct compiler *compiler, int call)
 }
 
 /* Some families, such as vsock, know no namespace. The others load modules that no build needs. */
-static void guard_families(struct compiler *compiler, int call)
+static void guard_families(struct compiler *compiler)
 {
 	uint32_t refusal = SCMP_ACT_ERRNO(EAFNOSUPPORT);
 
-	if (is_extra(compiler, call))
+	if (!is_extra(compiler, SCMP_SYS(socketpair)))
+		add_rule(compiler, refusal, SCMP_SYS(socketpair), 1,
+			 &SCMP_A0(SCMP_CMP_NE, AF_UNIX));
+	if (is_extra(compiler, SCMP_SYS(socket)))
 		return;
-	add_rule(compiler, refusal, call, 1, &SCMP_A0(SCMP_CMP_GT, AF_NETLINK));
+	add_rule(compiler, refusal, SCMP_SYS(socket), 1, &SCMP_A0(SCMP_CMP_GT, AF_NETLINK));
 	for (unsigned family = AF_INET + 1; family < AF_NETLINK; family++)
 		if (family != AF_INET6)
-			add_rule(compiler, refusal, call, 1, &SCMP_A0(SCMP_CMP_EQ, family));
+			add_rule(compiler, refusal, SCMP_SYS(socket), 1,
+				 &SCMP_A0(SCMP_CMP_EQ, family));
+}
+
+/* The rarer protocols of IP load modules too, and SMC is a family by another name. DCCP lies among
+ * the common ones, and can also be asked for by its type alone. */
+static void guard_protocols(struct compiler *compiler)
+{
+	const struct scmp_arg_cmp rare[] = {
+		SCMP_A2(SCMP_CMP_GT, IPPROTO_ICMPV6), SCMP_A2(SCMP_CMP_EQ, IPPROTO_DCCP),
+		SCMP_A1(SCMP_CMP_MASKED_EQ, SOCKET_TYPE_MASK, SOCK_DCCP)
+	};
+
+	if (!is_extra(compiler, SCMP_SYS(socket)))
+		array_each(condition, rare)
+			add_rule(compiler, SCMP_ACT_ERRNO(EPROTONOSUPPORT), SCMP_SYS(socket), 1,
+				 condition);
+}
+
+/* The kernel asks only for the same uid. An init that could open no more files would not find the
+ * processes that a timeout has to end. No configuration lifts this. */
+static void guard_init(struct compiler *compiler)
+{
+	add_rule(compiler, SCMP_ACT_ERRNO(EPERM), SCMP_SYS(prlimit64), 2,
+		 (struct scmp_arg_cmp[]){ SCMP_A0(SCMP_CMP_MASKED_EQ, UINT32_MAX, 1),
+					  SCMP_A2(SCMP_CMP_NE, 0) });
 }
 
 int policy_compile(const int *extra, size_t count, struct buf *program)
@@ -134,8 +164,9 @@ int policy_compile(const int *extra, size_t count, struct buf *program)
 	guard_terminals(&compiler);
 	guard_namespaces(&compiler, SCMP_SYS(clone));
 	guard_namespaces(&compiler, SCMP_SYS(unshare));
-	guard_families(&compiler, SCMP_SYS(socket));
-	guard_families(&compiler, SCMP_SYS(socketpair));
+	guard_families(&compiler);
+	guard_protocols(&compiler);
+	guard_init(&compiler);
 	if (finish(&compiler, program) < 0)
 		return -1;
 

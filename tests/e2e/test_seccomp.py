@@ -10,14 +10,21 @@ from support import PROBE, config_flags
 CLONE_NEWUSER = 0x10000000
 CLONE_NEWNS = 0x20000
 AF_ALG, AF_VSOCK = 38, 40
+SOCK_DCCP, IPPROTO_DCCP, IPPROTO_SMC = 6, 33, 256
 
 REFUSED = {
     "keyctl -1": "ENOSYS",
     "add_key": "ENOSYS",
     "request_key": "ENOSYS",
     "io_uring_setup": "ENOSYS",
+    "io_uring_enter -1": "ENOSYS",
+    "io_uring_register -1": "ENOSYS",
     "clone3": "ENOSYS",
     "mount": "EPERM",
+    "umount2": "EPERM",
+    "mount_setattr": "EPERM",
+    "open_by_handle_at -1": "EPERM",
+    "userfaultfd 1": "EPERM",
     "chroot": "EPERM",
     "open_tree": "EPERM",
     "setns -1": "EPERM",
@@ -32,8 +39,16 @@ REFUSED = {
     f"socket {1 << 32 | AF_VSOCK} 1": "EAFNOSUPPORT",
     f"socket {AF_ALG} 5": "EAFNOSUPPORT",
     f"socket {socket.AF_PACKET:d} 3": "EAFNOSUPPORT",
+    f"socketpair {AF_ALG} 5": "EAFNOSUPPORT",
+    "socketpair 2 1": "EAFNOSUPPORT",
+    f"socket 2 1 {socket.IPPROTO_SCTP}": "EPROTONOSUPPORT",
+    f"socket 10 1 {1 << 32 | socket.IPPROTO_SCTP}": "EPROTONOSUPPORT",
+    f"socket 2 1 {IPPROTO_SMC}": "EPROTONOSUPPORT",
+    f"socket 2 1 {IPPROTO_DCCP}": "EPROTONOSUPPORT",
+    f"socket 2 {SOCK_DCCP | socket.SOCK_CLOEXEC:d}": "EPROTONOSUPPORT",
 }
 ALLOWED = ["getppid", "unshare 0", f"clone {signal.SIGCHLD:d}", "socket 2 1", "socket 16 3"]
+ALLOWED += [f"socket 2 2 {socket.IPPROTO_UDP}", f"socket 1 {socket.SOCK_SEQPACKET:d}"]
 
 
 def results(site, calls, *flags):
