@@ -57,7 +57,7 @@ char *path_clean(const char *base, const char *path)
 	return finish(&clean);
 }
 
-char *path_resolve(const char *path)
+static char *resolve(const char *path, strings *passed)
 {
 	scoped(buf_free) struct buf real = { 0 };
 	autofree char *pending = xstrdup(path);
@@ -66,7 +66,11 @@ char *path_resolve(const char *path)
 	for (char *rest = pending; rest;) {
 		autofree char *target = NULL;
 
-		if (!step(&real, strsep(&rest, "/")) || !(target = read_link(AT_FDCWD, real.data)))
+		if (!step(&real, strsep(&rest, "/")))
+			continue;
+		if (passed)
+			strings_add(passed, real.data);
+		if (!(target = read_link(AT_FDCWD, real.data)))
 			continue;
 		if (++links > LINKS_MAX)
 			return NULL;
@@ -77,6 +81,16 @@ char *path_resolve(const char *path)
 		rest = pending;
 	}
 	return finish(&real);
+}
+
+char *path_resolve(const char *path)
+{
+	return resolve(path, NULL);
+}
+
+void path_trace(const char *path, strings *passed)
+{
+	free(resolve(path, passed));
 }
 
 const char *path_under(const char *dir, const char *path)

@@ -1,0 +1,16 @@
+/* A jail starts many times, and each start finds its mounts by path. These keep what a jail or a
+ * codebase has left on those paths from steering it. */
+#pragma once
+
+#include "fsview/builder.h"
+
+/* The attribute, while the root is built, of each mount that a jail or its codebase has filled. A
+ * link there could send a later mount anywhere: over /proc, or away from what is to cover it. */
+#define UNTRUSTED MOUNT_ATTR_NOSYMFOLLOW
+int untrusted_overlay_new(struct builder *builder, const struct overlay *overlay);
+/* The step after the last mount, from which links work. */
+int follow_links_again(struct builder *builder);
+
+/* Before a writable mount is attached: keeps the jail from moving, removing or replacing any name
+ * in it that leads to the codebase, the state folder or another of the jail's sources. */
+int pin_anchors(struct builder *builder, const struct attachment *writable);
