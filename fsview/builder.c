@@ -3,6 +3,7 @@
 #include "base/fd.h"
 #include "base/path.h"
 #include "base/text.h"
+#include "fsview/anchors.h"
 
 int make_place(int dir, const char *name, bool directory)
 {
@@ -83,7 +84,14 @@ int builder_place(struct builder *builder, const char *path, bool directory)
 			return -1;
 		fd = open_in_root(builder->made->root, path, flags);
 	}
-	return fd < 0 ? fail_errno(builder->err, "open %s in the jail", path) : fd;
+	if (fd >= 0)
+		return fd;
+	error_set(builder->err, errno, "cannot open %s in the jail", path);
+	return builder->err->code != ELOOP
+		       ? -1
+		       : fail_cure(builder->err,
+				   "No mount follows a link that the jail or its codebase could "
+				   "have made. Name the place that it leads to, or reset the jail");
 }
 
 int builder_link(struct builder *builder, const char *path, const char *target)
@@ -110,8 +118,9 @@ int builder_attach(struct builder *builder, int taken, const char *path)
 int builder_clone_workspace(struct builder *builder, const char *path)
 {
 	strings_add(&builder->made->workspace_paths, path);
-	return tree_clone(builder->made->workspace, "",
-			  builder->view->rules.write_mode == WRITE_ALL ? WRITABLE : SEALED);
+	return tree_clone(
+		builder->made->workspace, "",
+		UNTRUSTED | (builder->view->rules.write_mode == WRITE_ALL ? WRITABLE : SEALED));
 }
 
 static int cover(struct builder *builder, const char *path, const char *inside, bool is_codebase)

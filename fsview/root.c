@@ -4,7 +4,7 @@
 #include "base/path.h"
 #include "base/text.h"
 #include "base/userns.h"
-#include "fsview/builder.h"
+#include "fsview/anchors.h"
 #include "fsview/layer.h"
 
 static int new_tmpfs_at(int dir, const char *name)
@@ -74,7 +74,7 @@ static unsigned attributes_of(const struct attachment *attachment)
 		return DEVICE;
 	if (attachment->kind == ATTACH_READ_ONLY)
 		return SEALED;
-	return path_under("/dev", attachment->source) ? MOUNT_ATTR_NOSUID : WRITABLE;
+	return UNTRUSTED | (path_under("/dev", attachment->source) ? MOUNT_ATTR_NOSUID : WRITABLE);
 }
 
 static int attach_one(struct builder *builder, const struct attachment *attachment)
@@ -90,17 +90,21 @@ static int attach_one(struct builder *builder, const struct attachment *attachme
 	case ATTACH_PRIVATE:
 		part = path_join(LAYER_UPPER, attachment->part);
 		if (!has_frozen_files(builder, attachment->part))
-			return builder_attach(builder,
-					      tree_clone(builder->made->jail_dir, part, WRITABLE),
-					      destination);
-		tree = overlay_new(builder,
-				   &(struct overlay){ attachment->part, NULL, -1, -1, true });
+			return builder_attach(
+				builder,
+				tree_clone(builder->made->jail_dir, part, WRITABLE | UNTRUSTED),
+				destination);
+		tree = untrusted_overlay_new(
+			builder, &(struct overlay){ attachment->part, NULL, -1, -1, true });
 		return tree < 0 ? -1 : builder_attach(builder, tree, destination);
 	case ATTACH_OVERLAY:
-		tree = overlay_new(builder, &(struct overlay){ attachment->part, source,
-							       attachment->idmapped, -1, true });
+		tree = untrusted_overlay_new(builder,
+					     &(struct overlay){ attachment->part, source,
+								attachment->idmapped, -1, true });
 		return tree < 0 ? -1 : builder_expose(builder, tree, source, destination);
 	default:
+		if (attachment->kind == ATTACH_WRITABLE && pin_anchors(builder, attachment) < 0)
+			return -1;
 		tree = tree_clone_real(source, attributes_of(attachment));
 		return builder_expose(builder, tree, source, destination);
 	}
@@ -120,7 +124,8 @@ static int link_host_paths(struct builder *builder)
 {
 	vec_each(path, &builder->view->codebase_paths)
 		if (!path_under(WORKSPACE, *path) && !streq(*path, "/") &&
-		    builder_link(builder, *path, WORKSPACE) < 0 && builder->err->code != ENOTDIR)
+		    builder_link(builder, *path, WORKSPACE) < 0 && builder->err->code != ENOTDIR &&
+		    builder->err->code != ELOOP)
 			return -1;
 	return 0;
 }
@@ -145,6 +150,7 @@ int root_build(const struct view *view, struct root *root, struct error *err)
 		build_proc,
 		build_attachments, /* after the system, so that the user's mounts can lie in it */
 		link_host_paths,
+		follow_links_again,
 		seal_root,
 	};
 	/* clang-format on */
