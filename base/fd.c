@@ -2,6 +2,7 @@
 
 #include <limits.h>
 #include <linux/openat2.h>
+#include <signal.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/sendfile.h>
@@ -172,13 +173,42 @@ int create_file(int dir, const char *path, mode_t mode, const char *text)
 	return write_opened(dir, path, O_CREAT | O_TRUNC | O_NOFOLLOW, mode, text);
 }
 
-int replace_file(int dir, const char *name, const char *text)
+static int replace(int dir, const char *name, const char *text, int flags)
 {
 	autofree char *draft = xformat(".%s.%d", name, getpid());
+	int code;
 
-	if (create_file(dir, draft, 0600, text) < 0)
-		return -1;
-	return renameat(dir, draft, dir, name);
+	if (write_opened(dir, draft, O_CREAT | O_TRUNC | O_NOFOLLOW | flags, 0600, text) == 0 &&
+	    renameat(dir, draft, dir, name) == 0)
+		return 0;
+	code = errno;
+	unlinkat(dir, draft, 0);
+	return fail_with(code);
+}
+
+int replace_file(int dir, const char *name, const char *text)
+{
+	return replace(dir, name, text, 0);
+}
+
+int replace_file_synced(int dir, const char *name, const char *text)
+{
+	return replace(dir, name, text, O_SYNC) ?: sync_dir(dir);
+}
+
+bool is_abandoned_draft(const char *name)
+{
+	const char *dot = *name == '.' ? strrchr(name + 1, '.') : NULL;
+	char *end = NULL;
+	long writer = dot ? strtol(dot + 1, &end, 10) : 0;
+
+	return writer > 0 && !*end && kill((pid_t)writer, 0) < 0 && errno == ESRCH;
+}
+
+int sync_dir(int dir)
+{
+	/* Some file systems have no such thing. */
+	return fsync(dir) < 0 && errno != EINVAL ? -1 : 0;
 }
 
 char *read_link(int dir, const char *path)

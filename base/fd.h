@@ -61,6 +61,11 @@ int write_setting(int dir, const char *path, const char *text);
 int create_file(int dir, const char *path, mode_t mode, const char *text);
 /* A reader sees the old text or the new one, whenever the writer is killed. */
 int replace_file(int dir, const char *name, const char *text);
+/* The same, whenever the power fails too; and once it returns, the new one. */
+int replace_file_synced(int dir, const char *name, const char *text);
+/* Whether this is the name of what a killed caller of those two left. */
+bool is_abandoned_draft(const char *name);
+int sync_dir(int dir);
 /* The target of a symbolic link, or NULL. */
 char *read_link(int dir, const char *path);
 /* When a file was made, on the real-time clock; 0 if the file system does not say. */

@@ -106,6 +106,8 @@ static int prune(const struct args *args, const struct spec *spec, struct error 
 	if (store_prune(&store, &removed, err) < 0)
 		return -1;
 	print_rows(args, (const char *[]){ "name", NULL }, &removed, false);
+	if (store_check_collectable(&store, err) < 0)
+		say_text(err->text);
 	return 0;
 }
 

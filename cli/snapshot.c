@@ -11,7 +11,8 @@ static int snapshot(const struct args *args, const struct spec *spec, struct err
 
 	reach_own_files();
 	if (open_named_jail(spec, args->operands.at[0], &opened, err) < 0 ||
-	    jail_snapshot(&opened.jail, args->operands.at[1], &notices, err) < 0)
+	    (option_value(args, "--sync") ? jail_snapshot_synced : jail_snapshot)(
+		    &opened.jail, args->operands.at[1], &notices, err) < 0)
 		return -1;
 	say_each(&notices);
 	return 0;
@@ -19,10 +20,13 @@ static int snapshot(const struct args *args, const struct spec *spec, struct err
 
 const struct subcommand snapshot_command = {
 	.name = "snapshot",
-	.usage = "NAME LABEL",
+	.usage = "[OPTIONS] NAME LABEL",
 	.summary = "save a jail's files under a label",
 	.details =
 		"Saves the jail's workspace, home and /tmp. Its sessions and jobs go on running.",
+	.options =
+		(const struct option[]){
+			{ "--sync", NULL, "wait until it would survive a power cut" }, { 0 } },
 	.min_operands = 2,
 	.max_operands = 2,
 	.run = snapshot,
@@ -30,7 +34,7 @@ const struct subcommand snapshot_command = {
 
 struct dated_label {
 	uint64_t created_ns;
-	const char *label;
+	const char *label, *durability;
 };
 
 static int compare_dates(const void *left, const void *right)
@@ -45,23 +49,34 @@ static int snapshots(const struct args *args, const struct spec *spec, struct er
 	scoped(opened_jail_close) struct opened_jail opened = NO_OPENED_JAIL;
 	scoped(strings_free) strings labels = { 0 }, cells = { 0 };
 	VEC(struct dated_label) dated = { 0 };
+	bool is_json = option_value(args, "--json");
 	struct snapshot saved;
 
 	if (open_named_jail(spec, args->operands.at[0], &opened, err) < 0 ||
 	    snapshot_list(&opened.jail, &labels, err) < 0)
 		return -1;
-	vec_each(label, &labels)
-		if (snapshot_read(&opened.jail, *label, &saved, err) == 0)
-			vec_push(&dated, (struct dated_label){ saved.created_ns, *label });
-		else
+	vec_each(label, &labels) {
+		if (snapshot_read(&opened.jail, *label, &saved, err) < 0) {
 			say_text(err->text);
+			continue;
+		}
+		vec_push(&dated, (struct dated_label){ saved.created_ns, *label,
+						       snapshot_durability(&opened.jail, &saved) });
+		if (!is_json && snapshot_is_in_doubt(&opened.jail, &saved))
+			say("%s is in doubt: it was not synced before the machine restarted",
+			    *label);
+	}
 	vec_sort(&dated, compare_dates);
 	vec_each(entry, &dated) {
 		strings_add(&cells, entry->label);
 		strings_take(&cells, format_time(entry->created_ns));
+		if (is_json)
+			strings_add(&cells, entry->durability);
 	}
 	vec_free(&dated);
-	print_rows(args, (const char *[]){ "label", "created", NULL }, &cells, false);
+	print_rows(args,
+		   (const char *[]){ "label", "created", is_json ? "durability" : NULL, NULL },
+		   &cells, false);
 	return 0;
 }
 

@@ -95,7 +95,7 @@ static int leave_parent(struct applier *applier)
 {
 	autoclose int parent = take_fd(&applier->parent);
 
-	return parent >= 0 && fsync(parent) < 0 && errno != EINVAL ? -1 : 0;
+	return parent < 0 ? 0 : sync_dir(parent);
 }
 
 static int enter_parent(struct applier *applier, const char *path)
@@ -175,7 +175,7 @@ static int set_folder_mode(struct applier *applier, const struct step *step)
 	if (!S_ISDIR(step->change->new.mode))
 		return 0;
 	dir = open_beneath(applier->territory->host, step->change->path, O_RDONLY | O_DIRECTORY);
-	return dir < 0 ? -1 : fchmod(dir, step->change->new.mode &ALLPERMS);
+	return dir < 0 || fchmod(dir, ALLPERMS & step->change->new.mode) < 0 ? -1 : sync_dir(dir);
 }
 
 static int run_pass(struct applier *applier, int (*act)(struct applier *, const struct step *),

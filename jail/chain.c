@@ -47,12 +47,25 @@ struct link *chain_push(struct chain *chain)
 	return chain->links;
 }
 
+bool chain_has_same_layers(const struct chain *a, const struct chain *b)
+{
+	for (size_t i = 0; i < a->count && i < b->count; i++)
+		if (!streq(a->links[i].id, b->links[i].id))
+			return false;
+	return a->count == b->count;
+}
+
 int chain_open(const struct chain *chain, const struct store *store, struct layers *out,
 	       struct error *err)
 {
 	for (size_t i = 0; i < chain->count; i++) {
 		int dir = store_open_item(store, STORE_LAYERS, chain->links[i].id);
 
+		if (dir < 0 && errno == ENOENT)
+			return fail(err,
+				    "the layer %s is missing from %s. Go back to an older snapshot "
+				    "with `stockade reset`",
+				    chain->links[i].id, store->path);
 		if (dir < 0)
 			return fail_errno(err, "open the layer %s in %s", chain->links[i].id,
 					  store->path);

@@ -34,6 +34,7 @@ bool chain_read_line(struct chain *chain, const struct store *store, const strin
 
 /* Puts a new id on top, and returns it. */
 struct link *chain_push(struct chain *chain);
+bool chain_has_same_layers(const struct chain *a, const struct chain *b);
 /* Appends the chain's layers to `out`. */
 int chain_open(const struct chain *chain, const struct store *store, struct layers *out,
 	       struct error *err);

@@ -2,10 +2,13 @@
 
 #include <sys/file.h>
 
+#include "base/dir.h"
 #include "base/fd.h"
 #include "base/text.h"
 #include "jail/codebase.h"
+#include "jail/deliver.h"
 #include "jail/life.h"
+#include "jail/presence.h"
 #include "jail/snapshot.h"
 
 static void add_chain(const struct chain *chain, strings *needed)
@@ -19,8 +22,9 @@ static int add_needs(struct jail *jail, strings *needed, struct error *err)
 	scoped(strings_free) strings labels = { 0 };
 	struct snapshot snapshot;
 
-	if (record_read(jail->dir, jail->store, &jail->record, NULL, err) < 0 ||
-	    snapshot_list(jail, &labels, err) < 0)
+	if (record_read(jail->dir, jail->store, &jail->record, NULL, err) < 0)
+		return fail_in(err, "jail %s", jail->name);
+	if (snapshot_list(jail, &labels, err) < 0)
 		return -1;
 	add_chain(&jail->record.chain, needed);
 	vec_each(label, &labels) {
@@ -88,6 +92,14 @@ void store_collect(const struct store *store)
 	store_sweep(store);
 }
 
+int store_check_collectable(const struct store *store, struct error *err)
+{
+	scoped(strings_free) strings needed = { 0 };
+	autoclose int lock = store_lock(store, LOCK_EX);
+
+	return list_needs(store, &needed, err) < 0 ? fail_in(err, "no layer can be freed") : 0;
+}
+
 int codebase_remove(const struct store *store, const char *id, struct error *err)
 {
 	scoped(codebase_info_free) struct codebase_info info = { 0 };
@@ -105,6 +117,34 @@ int codebase_remove(const struct store *store, const char *id, struct error *err
 	return 0;
 }
 
+static void remove_drafts(int parent, const char *name)
+{
+	scoped(strings_free) strings names = { 0 };
+	autoclose int dir = open_dir(parent, name);
+
+	list_names(dir, &names);
+	vec_each(each, &names)
+		if (is_abandoned_draft(*each))
+			unlinkat(dir, *each, 0);
+}
+
+/* Clears away what killed processes left in a jail. True if it has no keeper and no maker: its lock
+ * is held from the moment that it is made. */
+static bool tidy(struct jail *jail)
+{
+	struct error ignored;
+	bool is_unheld;
+
+	remove_drafts(jail->dir, ".");
+	remove_drafts(jail->dir, SNAPSHOTS_DIR);
+	if (jail_was_interrupted(jail) && jail_await_turn(jail, &ignored) == 0)
+		jail_clear_staging(jail);
+	if ((is_unheld = flock(jail->dir, LOCK_EX | LOCK_NB) == 0))
+		presence_await_processes(jail->dir, &ignored);
+	flock(jail->dir, LOCK_UN);
+	return is_unheld;
+}
+
 int store_prune(const struct store *store, strings *removed, struct error *err)
 {
 	scoped(strings_free) strings names = { 0 };
@@ -117,10 +157,8 @@ int store_prune(const struct store *store, strings *removed, struct error *err)
 
 		if (jail_find(store, *name, &jail, err) < 0 || jail_load(&jail, err) < 0)
 			continue;
-		/* Its lock is held from the moment that it is made. */
-		is_left_over = jail.record.retention != KEEP_ALWAYS && !jail_is_running(&jail) &&
-			       flock(jail.dir, LOCK_EX | LOCK_NB) == 0;
-		flock(jail.dir, LOCK_UN);
+		is_left_over = tidy(&jail) && jail.record.retention != KEEP_ALWAYS &&
+			       !jail_is_running(&jail);
 		if ((is_left_over || jail_has_expired(&jail)) &&
 		    jail_remove(&jail,
 				jail.record.retention == KEEP_NEVER || jail_has_expired(&jail),

@@ -8,6 +8,7 @@
 #include "fsview/apply.h"
 #include "fsview/layer.h"
 #include "jail/codebase.h"
+#include "jail/durability.h"
 #include "jail/life.h"
 #include "jail/snapshot.h"
 
@@ -67,14 +68,47 @@ static int write_journal(const struct jail *jail, struct delivery *delivery, str
 	strings_sort_unique(begun);
 	vec_each(path, begun)
 		line_add(&text, *path, NULL);
-	return replace_file(jail->dir, JOURNAL_FILE, buf_text(&text)) < 0
+	return replace_file_synced(jail->dir, JOURNAL_FILE, buf_text(&text)) < 0
 		       ? fail_errno(err, "write the journal")
 		       : 0;
 }
 
+static char *staging_name(const struct jail *jail)
+{
+	return xformat(".stockade-apply-%ju", (uintmax_t)jail->record.created_ns);
+}
+
+static void remove_staging(const struct territory *territory, const char *staging)
+{
+	if (remove_tree(territory->host, staging) == 0)
+		sync_dir(territory->host);
+}
+
+bool jail_was_interrupted(const struct jail *jail)
+{
+	return faccessat(jail->dir, JOURNAL_FILE, F_OK, 0) == 0;
+}
+
+void jail_clear_staging(const struct jail *jail)
+{
+	scoped(review_close) struct review review = { 0 };
+	struct review_order hosts_only = { .at = &(struct chain){ 0 }, .skip_comparing = true };
+	autofree char *staging = jail_was_interrupted(jail) ? staging_name(jail) : NULL;
+	struct error ignored;
+
+	if (staging && review_open(jail, &hosts_only, &review, &ignored) == 0)
+		review_each(territory, &review) remove_staging(territory, staging);
+}
+
+void jail_abandon_apply(const struct jail *jail)
+{
+	jail_clear_staging(jail);
+	unlinkat(jail->dir, JOURNAL_FILE, 0);
+}
+
 static int write_host(const struct jail *jail, struct delivery *delivery, struct error *err)
 {
-	autofree char *staging = xformat(".stockade-apply-%ju", (uintmax_t)jail->record.created_ns);
+	autofree char *staging = staging_name(jail);
 	int result = 0;
 
 	review_each(territory, &delivery->review)
@@ -89,7 +123,7 @@ static int write_host(const struct jail *jail, struct delivery *delivery, struct
 		result = result
 				 ?: apply_commit(territory, plan_of(delivery, territory), staging,
 						 err);
-		remove_tree(territory->host, staging);
+		remove_staging(territory, staging);
 	}
 	return result;
 }
@@ -212,10 +246,14 @@ void jail_settle(struct jail *jail, strings *notices)
 
 	if (!jail_is_unsettled(jail))
 		return;
-	if (rebuild_layers(jail, &err) < 0)
+	if (rebuild_layers(jail, &err) < 0) {
 		strings_take(notices, xformat("the jail keeps its own copies of what was applied, "
 					      "and will not see the host's edits to them: %s",
 					      err.text));
+		/* The next start may find room. */
+		if (is_out_of_space(err.code))
+			return;
+	}
 	unlinkat(jail->dir, UNSETTLED_FILE, 0);
 }
 
@@ -238,6 +276,22 @@ static int check_destination(const struct jail *jail, struct error *err)
 	return 0;
 }
 
+/* What a power cut mostly leaves of an unsynced file is its name. */
+static void doubt_emptied_files(const struct jail *jail, plan *steps)
+{
+	vec_each(step, steps) {
+		const struct version *old = &step->change->old, *new = &step->change->new;
+
+		if (step->fate != FATE_APPLIED || !S_ISREG(new->mode) || new->size ||
+		    !S_ISREG(old->mode) || !old->size ||
+		    !jail_doubts(jail, timespec_ns(new->mtime), timespec_ns(new->ctime)))
+			continue;
+		step->fate = FATE_CONFLICT;
+		str_replace(&step->reason, xstrdup("it is empty in the jail, and was not synced "
+						   "before the machine restarted"));
+	}
+}
+
 static void finish(struct jail *jail, bool is_busy, struct delivery *delivery)
 {
 	if (!jail->record.codebase)
@@ -255,13 +309,20 @@ int jail_deliver(struct jail *jail, const struct selection *selection, bool dry_
 	bool was_interrupted;
 	int is_busy = 0;
 
-	if (jail_take_turn(jail, err) < 0 || check_destination(jail, err) < 0 ||
-	    (!dry_run && (is_busy = jail_pause(jail, err)) < 0) ||
+	if (jail_take_turn(jail, err) < 0 || check_destination(jail, err) < 0)
+		return -1;
+	if (!dry_run)
+		jail_clear_staging(jail);
+	if ((!dry_run && (is_busy = jail_pause(jail, err)) < 0) ||
 	    review_open(jail, &(struct review_order){ .rescan = true }, &out->review, err) < 0)
 		return -1;
 	was_interrupted = read_journal(jail, &begun);
 	review_each(territory, &out->review)
+	{
 		plan_make(territory, selection, &begun, plan_of(out, territory));
+		if (!selection->force)
+			doubt_emptied_files(jail, plan_of(out, territory));
+	}
 	if (dry_run || delivery_count(out, FATE_CONFLICT))
 		return 0;
 	out->was_written = was_interrupted || delivery_count(out, FATE_APPLIED);

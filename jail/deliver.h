@@ -18,6 +18,13 @@ int jail_deliver(struct jail *jail, const struct selection *selection, bool dry_
 size_t delivery_count(const struct delivery *delivery, enum fate fate);
 void delivery_close(struct delivery *delivery);
 
+/* Whether an apply has begun to write and not finished. The next one finishes it. */
+bool jail_was_interrupted(const struct jail *jail);
+/* For the holder of the jail's turn. Both remove the files that such an apply had not yet put in
+ * place on the host. After the second, the next apply does not go on from it. */
+void jail_clear_staging(const struct jail *jail);
+void jail_abandon_apply(const struct jail *jail);
+
 /* Stores notes of paths that are to leave the layers, and marks the jail as unsettled. By errno. */
 int jail_note_applied(const struct jail *jail, const struct buf *text);
 bool jail_is_unsettled(const struct jail *jail);

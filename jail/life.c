@@ -7,6 +7,7 @@
 #include "base/text.h"
 #include "config/keys.h"
 #include "jail/deliver.h"
+#include "jail/durability.h"
 #include "jail/keeper.h"
 #include "jail/presence.h"
 #include "jail/review.h"
@@ -44,12 +45,24 @@ static int wait_a_little(const struct jail *jail, uint64_t give_up_ns, struct er
 	return 0;
 }
 
+/* Sees to what a killed process, a restart or an earlier release has left. */
+static int recover(struct jail *jail, void (*on_notice)(const char *), struct error *err)
+{
+	scoped(layers_close) struct layers layers = { 0 };
+
+	if (presence_await_mounts(jail->dir, err) < 0 || jail_load(jail, err) < 0 ||
+	    chain_open(&jail->record.chain, jail->store, &layers, err) < 0)
+		return -1;
+	jail_clear_staging(jail);
+	jail_tell_of_restart(jail, on_notice);
+	return jail->record.names_boot ? 0 : jail_save(jail, err);
+}
+
 static int start_and_ask(struct jail *jail, const struct message *request, struct client *client,
 			 struct error *err)
 {
 	close_fd(&client->socket);
-	if (presence_await_mounts(jail->dir, err) < 0 || jail_load(jail, err) < 0 ||
-	    jail_open_view(jail, err) < 0 ||
+	if (recover(jail, client->on_notice, err) < 0 || jail_open_view(jail, err) < 0 ||
 	    (client->socket = keeper_start(&(struct keeper_order){ jail }, err)) < 0) {
 		flock(jail->dir, LOCK_UN);
 		return -1;
@@ -152,6 +165,8 @@ int jail_remove(struct jail *jail, bool force, struct error *err)
 		return 0;
 	if (!force && check_unchanged(jail, err) < 0)
 		return -1;
+	if (jail_was_interrupted(jail) && jail_load(jail, err) == 0)
+		jail_clear_staging(jail);
 	if (!(discarded = store_discard(jail->store, jail->store->jails, jail->name)))
 		return fail_errno(err, "remove the jail %s", jail->name);
 	return 0;

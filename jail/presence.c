@@ -9,6 +9,7 @@
 #include "base/process.h"
 #include "base/text.h"
 #include "cgroups/cgroup.h"
+#include "cgroups/note.h"
 
 #define SOCKET_FILE "socket"
 #define RUNNING_FILE "running"
@@ -28,7 +29,7 @@ static int open_socket(int jail_dir, bool listening)
 	return take_fd(&fd);
 }
 
-static char *boot_id(void)
+char *boot_id(void)
 {
 	return read_text(AT_FDCWD, "/proc/sys/kernel/random/boot_id") ?: xstrdup("");
 }
@@ -67,11 +68,11 @@ int presence_await_mounts(int jail_dir, struct error *err)
 	scoped(strings_free) strings line = { 0 };
 	autofree char *text = read_text(jail_dir, RUNNING_FILE), *boot = NULL;
 
-	if (!text)
-		return errno == ENOENT ? 0 : fail_errno(err, "learn whether the jail is running");
-	boot = boot_id();
+	if (!text && errno != ENOENT)
+		return fail_errno(err, "learn whether the jail is running");
+	boot = text ? boot_id() : NULL;
 	/* A note that is cut short was being written before any command ran. */
-	if (line_next(&(const char *){ text }, &line) > 0 && line_is(&line, "init", 3) &&
+	if (text && line_next(&(const char *){ text }, &line) > 0 && line_is(&line, "init", 3) &&
 	    streq(line.at[1], boot)) {
 		if (process_end((pid_t)strtol(line.at[2], NULL, 10),
 				strtoull(line.at[3], NULL, 10)) < 0)
@@ -79,6 +80,7 @@ int presence_await_mounts(int jail_dir, struct error *err)
 		if (line.at[4])
 			cgroup_remove(AT_FDCWD, line.at[4]);
 	}
+	cgroup_remove_noted(jail_dir);
 	presence_withdraw(jail_dir);
 	presence_forget(jail_dir);
 	return 0;
@@ -86,8 +88,10 @@ int presence_await_mounts(int jail_dir, struct error *err)
 
 int presence_await_processes(int jail_dir, struct error *err)
 {
-	return faccessat(jail_dir, SOCKET_FILE, F_OK, 0) == 0 ? presence_await_mounts(jail_dir, err)
-							      : 0;
+	if (faccessat(jail_dir, SOCKET_FILE, F_OK, 0) == 0)
+		return presence_await_mounts(jail_dir, err);
+	cgroup_remove_noted(jail_dir);
+	return 0;
 }
 
 void presence_set_dormant(int jail_dir, bool dormant)

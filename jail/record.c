@@ -2,8 +2,10 @@
 
 #include "base/fd.h"
 #include "base/lines.h"
+#include "base/process.h"
 #include "base/text.h"
 #include "config/keys.h"
+#include "jail/presence.h"
 
 #define RECORD_FILE "record"
 #define ALIASES_FILE "aliases"
@@ -14,11 +16,24 @@
 
 static const char *const retention_names[] = { "always", "if-changed", "never" };
 
-/* The jail has these two in a form of its own. */
+/* The jail has the last two in a form of its own. */
 static bool is_recorded(const struct setting *setting)
 {
-	return setting->key != key_find("jail", "state") &&
+	return key_is_for_jails(setting->key) && setting->key != key_find("jail", "state") &&
 	       setting->key != key_find("jail", "codebase");
+}
+
+static void add_durability(const struct record *record, struct buf *text)
+{
+	autofree char *boot = boot_id();
+
+	if (record->synced_ns)
+		line_add(text, "synced", DECIMAL(record->synced_ns), NULL);
+	if (record->doubt.until_ns)
+		line_add(text, "doubt", DECIMAL(record->doubt.from_ns),
+			 DECIMAL(record->doubt.until_ns), record->doubt.is_untold ? "untold" : NULL,
+			 NULL);
+	line_add(text, "boot", boot, NULL);
 }
 
 int record_write(int jail_dir, const struct record *record, const struct spec *spec,
@@ -26,6 +41,7 @@ int record_write(int jail_dir, const struct record *record, const struct spec *s
 {
 	scoped(buf_free) struct buf text = { 0 };
 
+	add_durability(record, &text);
 	line_add(&text, "created", DECIMAL(record->created_ns), NULL);
 	line_add(&text, "expires", DECIMAL(record->expires_ns), NULL);
 	line_add(&text, "keep", retention_names[record->retention], NULL);
@@ -41,7 +57,10 @@ int record_write(int jail_dir, const struct record *record, const struct spec *s
 				 setting->origin,
 				 setting->rank.has_priority ? DECIMAL(setting->rank.priority) : "",
 				 NULL);
-	if (replace_file(jail_dir, RECORD_FILE, text.data) < 0)
+	line_add(&text, "end", NULL);
+	/* A synced snapshot is of no use without the record. */
+	if ((record->synced_ns ? replace_file_synced : replace_file)(jail_dir, RECORD_FILE,
+								     text.data) < 0)
 		return fail_errno(err, "write the jail's record");
 	return 0;
 }
@@ -66,6 +85,34 @@ int record_copy_settings(const struct spec *from,
 	return 0;
 }
 
+static void read_boot(const char *written_in, struct record *record)
+{
+	autofree char *boot = boot_id();
+	struct doubt *doubt = &record->doubt;
+
+	record->names_boot = true;
+	if (!streq(written_in, boot))
+		*doubt = (struct doubt){ doubt->until_ns ? doubt->from_ns : record->synced_ns,
+					 realtime_ns(), true };
+}
+
+/* The boot comes after the other two. */
+static bool read_durability(const strings *line, struct record *record)
+{
+	char *const *field = line->at;
+
+	if (line_is(line, "synced", 1))
+		record->synced_ns = strtoull(field[1], NULL, 10);
+	else if (line_is(line, "doubt", 2))
+		record->doubt = (struct doubt){ strtoull(field[1], NULL, 10),
+						strtoull(field[2], NULL, 10), field[3] };
+	else if (line_is(line, "boot", 1))
+		read_boot(field[1], record);
+	else
+		return false;
+	return true;
+}
+
 static bool read_fact(const strings *line, const struct store *store, struct record *record)
 {
 	char *const *field = line->at;
@@ -85,7 +132,8 @@ static bool read_fact(const strings *line, const struct store *store, struct rec
 	} else if (line_is(line, "stored", 1)) {
 		str_replace(&record->stored, xstrdup(field[1]));
 	} else {
-		return chain_read_line(&record->chain, store, line);
+		return read_durability(line, record) ||
+		       chain_read_line(&record->chain, store, line);
 	}
 	return true;
 }
@@ -129,11 +177,13 @@ int record_read(int jail_dir, const struct store *store, struct record *record, 
 
 	if (!text)
 		return fail_errno(err, "read its record");
-	while ((more = line_next(&at, &line)) > 0)
+	while ((more = line_next(&at, &line)) > 0 && !line_is(&line, "end", 0))
 		if (read_line(&line, store, record, spec, err) < 0)
 			return -1;
-	if (more < 0 || (!record->codebase && !record->stored))
-		return fail(err, "its record is damaged");
+	/* One that a power cut has shortened would lack some of its rules. */
+	if (more < 0 || (!more && record->names_boot) || (!record->codebase && !record->stored))
+		return fail(err,
+			    "its record is damaged. Remove the jail with `stockade rm --force`");
 	return spec ? complete_spec(store, record, spec, err) : 0;
 }
 

@@ -19,6 +19,12 @@ struct record {
 	char *known_as; /* the path by which it was named, if that has a link in it */
 	char *stored;	/* the stored codebase that the jail works on in its place, or NULL */
 	struct chain chain;
+	uint64_t synced_ns; /* all that the jail had then is on the disk. 0 for never */
+	struct doubt {	    /* what it wrote in this time was not synced before a restart */
+		uint64_t from_ns, until_ns;
+		bool is_untold;
+	} doubt;
+	bool names_boot; /* as it was read. The first release did not write that */
 };
 
 /* The settings are stored with the preset's rules spelt out, so a jail's rules never change. */

@@ -5,6 +5,7 @@
 #include "base/text.h"
 #include "config/keys.h"
 #include "fsview/git.h"
+#include "fsview/mounts.h"
 
 static const struct spec *spec_of(const struct jail *jail)
 {
@@ -17,7 +18,11 @@ static int add_territory(struct review *review, struct territory territory, stru
 
 	*added = territory;
 	added->notes = &review->notes;
-	if ((added->host = open_dir(AT_FDCWD, added->host_path)) < 0)
+	/* A client of the server may be able to swap a link into a folder above its codebase. */
+	added->host = review->rules.spec->request
+			      ? open_real(added->host_path, O_RDONLY | O_DIRECTORY)
+			      : open_dir(AT_FDCWD, added->host_path);
+	if (added->host < 0)
 		return fail_errno(err, "open the codebase %s", added->host_path);
 	if (stack_open(review->earlier.dirs, review->earlier.count, added->part, &added->old) < 0 ||
 	    stack_open(review->layers.dirs, review->layers.count, added->part, &added->new) < 0)
@@ -30,10 +35,12 @@ static int add_territory(struct review *review, struct territory territory, stru
 static char *host_path_of(const struct jail *jail)
 {
 	const struct record *record = &jail->record;
+	autofree char *tree = NULL;
 
 	if (record->codebase && (!record->stored || access(record->codebase, F_OK) == 0))
 		return xstrdup(record->codebase);
-	return stored_tree_path(jail->store->path, record->stored);
+	tree = stored_tree_path(jail->store->path, record->stored);
+	return path_resolve(tree) ?: take(tree);
 }
 
 static int add_git_folder(struct review *review, uint64_t baseline_ns, struct error *err)

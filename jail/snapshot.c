@@ -7,10 +7,11 @@
 #include "base/process.h"
 #include "base/text.h"
 #include "fsview/layer.h"
+#include "jail/deliver.h"
+#include "jail/durability.h"
 #include "jail/life.h"
 #include "jail/presence.h"
 
-#define SNAPSHOTS_DIR "snapshots"
 #define COPY_ATTEMPTS 5
 
 static int no_such_label(const struct jail *jail, const char *label, struct error *err)
@@ -36,10 +37,58 @@ int snapshot_read(const struct jail *jail, const char *label, struct snapshot *o
 	while ((more = line_next(&at, &line)) > 0)
 		if (line_is(&line, "created", 1))
 			out->created_ns = strtoull(line.at[1], NULL, 10);
+		else if (line_is(&line, "synced", 0))
+			out->is_synced = true;
 		else if (!chain_read_line(&out->chain, jail->store, &line))
 			break;
-	return more || !out->created_ns
-		       ? fail(err, "the snapshot %s of %s is damaged", label, jail->name)
+	if (more || !out->created_ns)
+		return fail(err,
+			    "the snapshot %s of %s is damaged. Drop it with: stockade rm %s@%s",
+			    label, jail->name, jail->name, label);
+	return 0;
+}
+
+bool snapshot_is_in_doubt(const struct jail *jail, const struct snapshot *snapshot)
+{
+	return !snapshot->is_synced &&
+	       jail_doubts(jail, snapshot->created_ns, snapshot->created_ns);
+}
+
+const char *snapshot_durability(const struct jail *jail, const struct snapshot *snapshot)
+{
+	if (snapshot_is_in_doubt(jail, snapshot))
+		return "in doubt";
+	return snapshot->is_synced || snapshot->created_ns < jail->record.synced_ns ? "synced"
+										    : "unsynced";
+}
+
+/* The layers reach the disk before the label that vouches for them. */
+static int snapshot_write(struct jail *jail, int dir, const char *label,
+			  const struct snapshot *snapshot, struct error *err)
+{
+	scoped(buf_free) struct buf text = { 0 };
+
+	if (snapshot->is_synced && jail_sync(jail, err) < 0)
+		return -1;
+	line_add(&text, "created", DECIMAL(realtime_ns()), NULL);
+	if (snapshot->is_synced)
+		line_add(&text, "synced", NULL);
+	chain_add_lines(&snapshot->chain, &text);
+	if ((snapshot->is_synced ? replace_file_synced : replace_file)(dir, label, text.data) < 0)
+		return fail_errno(err, "save the snapshot %s", label);
+	return 0;
+}
+
+/* A power cut can keep a label and lose a layer that it names. */
+static int read_whole(const struct jail *jail, const char *label, struct snapshot *out,
+		      struct error *err)
+{
+	scoped(layers_close) struct layers layers = { 0 };
+
+	if (snapshot_read(jail, label, out, err) < 0)
+		return -1;
+	return chain_open(&out->chain, jail->store, &layers, err) < 0
+		       ? fail_in(err, "snapshot %s", label)
 		       : 0;
 }
 
@@ -198,11 +247,11 @@ static int capture(struct jail *jail, struct chain *out, strings *notices, struc
 	return 0;
 }
 
-int jail_snapshot(struct jail *jail, const char *label, strings *notices, struct error *err)
+static int take_snapshot(struct jail *jail, const char *label, bool synced, strings *notices,
+			 struct error *err)
 {
-	scoped(buf_free) struct buf text = { 0 };
+	struct snapshot snapshot = { .is_synced = synced };
 	autoclose int dir = -1, hold = -1;
-	struct chain chain;
 
 	if (check_name(label, "snapshot", err) < 0 || jail_take_turn(jail, err) < 0)
 		return -1;
@@ -215,33 +264,68 @@ int jail_snapshot(struct jail *jail, const char *label, strings *notices, struct
 			    "stockade rm %s@%s",
 			    jail->name, label, jail->name, label);
 	hold = store_hold(jail->store);
-	if (capture(jail, &chain, notices, err) < 0)
+	return capture(jail, &snapshot.chain, notices, err)
+		       ?: snapshot_write(jail, dir, label, &snapshot, err);
+}
+
+int jail_snapshot(struct jail *jail, const char *label, strings *notices, struct error *err)
+{
+	return take_snapshot(jail, label, false, notices, err);
+}
+
+int jail_snapshot_synced(struct jail *jail, const char *label, strings *notices, struct error *err)
+{
+	return take_snapshot(jail, label, true, notices, err);
+}
+
+/* On a full disk, what was discarded makes room. The mounts hold on to it until they are gone. */
+static int save_making_room(struct jail *jail, const char *discarded, struct error *err)
+{
+	if (jail_save(jail, err) == 0)
+		return 0;
+	if (!is_out_of_space(err->code) || presence_await_mounts(jail->dir, err) < 0)
 		return -1;
-	line_add(&text, "created", DECIMAL(realtime_ns()), NULL);
-	chain_add_lines(&chain, &text);
-	return replace_file(dir, label, text.data) < 0
-		       ? fail_errno(err, "save the snapshot %s", label)
-		       : 0;
+	remove_tree(jail->dir, LAYER_WORK);
+	if (discarded)
+		remove_tree(jail->store->trash, discarded);
+	return jail_save(jail, err);
+}
+
+/* The upper and the chain cannot both go in one step. So where the chain is to change, the upper
+ * joins it first, and the new record drops both. If there is no room for that, it goes at once. */
+static int return_to(struct jail *jail, const struct chain *target, struct error *err)
+{
+	struct chain *chain = &jail->record.chain;
+	bool has_same_layers = chain_has_same_layers(chain, target);
+	autofree char *discarded = NULL;
+
+	if (!has_same_layers)
+		jail_freeze_upper(jail, err);
+	if (!(discarded = store_discard(jail->store, jail->dir, LAYER_UPPER)) && errno != ENOENT)
+		return fail_errno(err, "reset the jail %s", jail->name);
+	if (!has_same_layers || chain->baseline_ns != target->baseline_ns) {
+		*chain = *target;
+		if (save_making_room(jail, discarded, err) < 0)
+			return fail_cure(err, "Run the reset again to finish it");
+	}
+	presence_forget(jail->dir);
+	return 0;
 }
 
 int jail_reset(struct jail *jail, const char *label, struct error *err)
 {
 	struct snapshot target = { .chain.baseline_ns = realtime_ns() };
-	autofree char *discarded = NULL;
 	autoclose int hold = -1;
 
-	if (jail_take_turn(jail, err) < 0 ||
-	    (label && snapshot_read(jail, label, &target, err) < 0) || jail_halt(jail, err) < 0)
+	if (jail_take_turn(jail, err) < 0 || (label && read_whole(jail, label, &target, err) < 0) ||
+	    jail_halt(jail, err) < 0)
 		return -1;
-	hold = store_hold(jail->store);
-	if (!(discarded = store_discard(jail->store, jail->dir, LAYER_UPPER)) && errno != ENOENT)
-		return fail_errno(err, "reset the jail %s", jail->name);
-	presence_forget(jail->dir);
+	jail_abandon_apply(jail);
 	/* A frozen copy is as old as the jail, whatever is reset. */
 	if (!label && jail->record.codebase && jail->record.stored)
 		target.chain.baseline_ns = jail->record.chain.baseline_ns;
-	jail->record.chain = target.chain;
-	return jail_save(jail, err);
+	hold = store_hold(jail->store);
+	return return_to(jail, &target.chain, err);
 }
 
 static char *copy_or_null(const char *text)
@@ -261,14 +345,15 @@ int jail_fork(struct jail *jail, const char *label, const char *name, strings *n
 	if (check_name(name, "jail", err) < 0 || jail_take_turn(jail, err) < 0)
 		return -1;
 	hold = store_hold(jail->store);
-	if ((label ? snapshot_read(jail, label, &source, err)
+	if ((label ? read_whole(jail, label, &source, err)
 		   : capture(jail, &source.chain, notices, err)) < 0)
 		return -1;
 	child.store = jail->store;
 	child.record = (struct record){ .codebase = copy_or_null(record->codebase),
 					.known_as = copy_or_null(record->known_as),
 					.stored = copy_or_null(record->stored),
-					.chain = source.chain };
+					.chain = source.chain,
+					.doubt = record->doubt };
 	rules_init(&rules, &jail->spec);
 	return aliases_read(jail->dir, &rules, err) ?: jail_publish(&child, name, &jail->spec, err)
 		       ?: aliases_write(child.dir, &rules, err);
@@ -286,6 +371,9 @@ int jail_add_layer(struct jail *jail, layer_filler *fill, void *context, struct 
 			    "the jail %s has processes. End them first, with: stockade stop %s",
 			    jail->name, jail->name);
 	hold = store_hold(jail->store);
-	return jail_freeze_upper(jail, err) ?: chain_make_room(&jail->record.chain, jail->store, err)
-		       ?: chain_add_layer(&jail->record.chain, jail->store, fill, context, err) ?: jail_save(jail, err);
+	if (jail_freeze_upper(jail, err) < 0 ||
+	    chain_make_room(&jail->record.chain, jail->store, err) < 0 ||
+	    chain_add_layer(&jail->record.chain, jail->store, fill, context, err) < 0)
+		return -1;
+	return jail_sync(jail, err);
 }

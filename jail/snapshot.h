@@ -4,19 +4,27 @@
 
 #include "jail/jail.h"
 
+#define SNAPSHOTS_DIR "snapshots"
+
 struct snapshot {
 	uint64_t created_ns;
+	bool is_synced; /* as it was taken */
 	struct chain chain;
 };
 
 int snapshot_read(const struct jail *jail, const char *label, struct snapshot *out,
 		  struct error *err);
+/* "synced", "unsynced", or "in doubt" if the machine has restarted since without that. */
+const char *snapshot_durability(const struct jail *jail, const struct snapshot *snapshot);
+bool snapshot_is_in_doubt(const struct jail *jail, const struct snapshot *snapshot);
 /* Sorted by name. */
 int snapshot_list(const struct jail *jail, strings *labels, struct error *err);
 int snapshot_remove(struct jail *jail, const char *label, struct error *err);
 
 /* What the owner should know of how it was taken is added to `notices`. */
 int jail_snapshot(struct jail *jail, const char *label, strings *notices, struct error *err);
+/* The same, and it survives a power cut. */
+int jail_snapshot_synced(struct jail *jail, const char *label, strings *notices, struct error *err);
 /* A NULL label is the untouched codebase for a reset, and the present for a fork. */
 int jail_reset(struct jail *jail, const char *label, struct error *err);
 int jail_fork(struct jail *jail, const char *label, const char *name, strings *notices,
@@ -24,5 +32,5 @@ int jail_fork(struct jail *jail, const char *label, const char *name, strings *n
 
 /* For a stopped jail whose turn and directory are ours, with the layers held. */
 int jail_freeze_upper(struct jail *jail, struct error *err);
-/* Puts a new layer on top of all that the jail has, which is stopped for it. */
+/* Puts a new layer on top of all that the jail has, which is stopped for it, and syncs it. */
 int jail_add_layer(struct jail *jail, layer_filler *fill, void *context, struct error *err);

@@ -3,15 +3,20 @@
 #include <ctype.h>
 #include <stdio.h>
 #include <sys/file.h>
+#include <sys/statvfs.h>
 
 #include "base/dir.h"
 #include "base/fd.h"
 #include "base/process.h"
 #include "base/text.h"
+#include "cgroups/note.h"
 
 #define FORMAT_FILE "format"
 #define TRASH_DIR "trash"
 #define CURE "Set STOCKADE_HOME to a folder of your own"
+/* With less than either, a disk counts as full. */
+#define ROOM_BYTES (4 << 20)
+#define ROOM_FILES 64
 
 int check_name(const char *name, const char *what, struct error *err)
 {
@@ -48,7 +53,7 @@ static int initialize(const struct store *store, struct error *err)
 	return 0;
 }
 
-/* 1 if it is a store, 0 if it is none yet. */
+/* 1 if it is a store, 0 if it is none yet. A power cut can leave a new one's file empty. */
 static int check_format(const struct store *store, struct error *err)
 {
 	autofree char *text = read_text(store->dir, FORMAT_FILE),
@@ -60,7 +65,7 @@ static int check_format(const struct store *store, struct error *err)
 	if (st.st_uid != geteuid() || st.st_mode & S_ISVTX)
 		return fail(err, "the state folder %s is shared, or another user's. " CURE,
 			    store->path);
-	if (text && !streq(text, ours))
+	if (text && *text && !streq(text, ours))
 		return fail(err,
 			    "the state folder %s has format %s, and this release knows %s. Upgrade "
 			    "Stockade, or set STOCKADE_HOME to another folder",
@@ -136,6 +141,22 @@ int store_publish(const struct store *store, int dir, const char *from, const ch
 	return 0;
 }
 
+int store_sync(const struct store *store, struct error *err)
+{
+	return syncfs(store->dir) < 0 ? fail_errno(err, "sync the state folder %s", store->path)
+				      : 0;
+}
+
+int store_publish_synced(const struct store *store, int dir, const char *from, const char *shelf,
+			 const char *name, struct error *err)
+{
+	autoclose int to = open_or_make_dir(store->dir, shelf, S_IRWXU);
+
+	if (store_sync(store, err) < 0 || store_publish(store, dir, from, shelf, name, err) < 0)
+		return -1;
+	return sync_dir(to) < 0 ? fail_errno(err, "sync the state folder %s", store->path) : 0;
+}
+
 int store_lock(const struct store *store, int operation)
 {
 	autoclose int dir = open_dir(store->dir, ".");
@@ -170,7 +191,10 @@ char *store_discard(const struct store *store, int dir, const char *name)
 {
 	autofree char *id = random_hex(16);
 
-	return renameat(dir, name, store->trash, id) < 0 ? NULL : take(id);
+	if (renameat(dir, name, store->trash, id) == 0)
+		return take(id);
+	/* Even a rename can need space, and this is how space is freed. */
+	return is_out_of_space(errno) && remove_tree(dir, name) == 0 ? take(id) : NULL;
 }
 
 void store_sweep(const struct store *store)
@@ -183,7 +207,24 @@ void store_sweep(const struct store *store)
 
 		/* A draft may have been renamed into place since it was opened; its name is then
 		 * gone. */
-		if (dir < 0 || flock(dir, LOCK_EX | LOCK_NB) == 0)
-			remove_tree(store->trash, *name);
+		if (dir >= 0 && flock(dir, LOCK_EX | LOCK_NB) < 0)
+			continue;
+		if (dir >= 0)
+			cgroup_remove_noted(dir);
+		remove_tree(store->trash, *name);
 	}
+}
+
+/* By the text, as an error from a keeper comes without its code. */
+void store_explain_full(const char *path, struct error *err)
+{
+	struct statvfs disk;
+
+	if (strstr(err->text, strerror(EDQUOT)) ||
+	    (strstr(err->text, strerror(ENOSPC)) && statvfs(path, &disk) == 0 &&
+	     (disk.f_bavail * disk.f_frsize < ROOM_BYTES ||
+	      (disk.f_files && disk.f_favail < ROOM_FILES))))
+		error_append(err,
+			     "The disk is full. `stockade prune`, `rm` and `reset` still work, "
+			     "and free space");
 }

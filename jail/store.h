@@ -36,6 +36,11 @@ bool store_has(const struct store *store, const char *shelf, const char *name);
 /* Renames `from` in `dir` onto a shelf. If the name is taken, err->code is EEXIST. */
 int store_publish(const struct store *store, int dir, const char *from, const char *shelf,
 		  const char *name, struct error *err);
+/* The same, and it survives a power cut. Both of these wait for all that is unwritten on the
+ * store's file system. */
+int store_publish_synced(const struct store *store, int dir, const char *from, const char *shelf,
+			 const char *name, struct error *err);
+int store_sync(const struct store *store, struct error *err);
 
 /* Returns a descriptor that holds the store's flock. Layers and codebases are collected under the
  * exclusive one, so whoever makes or names one holds the shared one until a record has it. */
@@ -48,6 +53,8 @@ int store_draft(const struct store *store, char **name, struct error *err);
 char *store_discard(const struct store *store, int dir, const char *name);
 /* Removes all in the trash that no one has locked. */
 void store_sweep(const struct store *store);
+/* Adds the cure to an error that comes of a full disk under the state folder at `path`. */
+void store_explain_full(const char *path, struct error *err);
 
 /* For the names of jails and the like, which become file names. `what` is for the error. */
 int check_name(const char *name, const char *what, struct error *err);
