@@ -51,7 +51,8 @@ static size_t fill(struct pump *pump)
 {
 	ssize_t size;
 
-	pump->held = pump->held ?: xcalloc(CHUNK, 1);
+	/* Not zeroed, as that would fault in pages that most streams never use. */
+	pump->held = pump->held ?: grow_array(NULL, &(size_t){ 0 }, CHUNK, 1);
 	size = read(pump->from, pump->held, CHUNK);
 	pump->is_active = size > 0 || should_retry(size);
 	pump->start = 0;

@@ -32,6 +32,7 @@ int builder_clone_workspace(struct builder *builder, const char *path);
 /* system.c: the host's programs or a rootfs, /etc, /dev and /proc. */
 int build_system(struct builder *builder);
 int build_devices(struct builder *builder);
+int proc_new(struct error *err);
 int build_proc(struct builder *builder);
 
 struct overlay {

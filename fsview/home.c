@@ -6,7 +6,6 @@
 #include "base/path.h"
 #include "base/process.h"
 #include "base/text.h"
-#include "fsview/layer.h"
 
 /* Where the copy of a host path goes, from the jail's home. */
 static char *home_place_of(const char *path)
@@ -112,13 +111,10 @@ static int add_git_identity(const struct view *view, int home, struct error *err
 	return 0;
 }
 
-int home_fill(const struct view *view, int jail_dir, struct error *err)
+int home_fill(const struct view *view, int home, struct error *err)
 {
 	const struct spec *spec = view->spec;
-	autoclose int home = open_dir(jail_dir, LAYER_UPPER "/" PART_HOME);
 
-	if (home < 0)
-		return fail_errno(err, "open the jail's home");
 	vec_each(setting, &spec->copies)
 		if (copy_in(view, home, setting->value, err) < 0)
 			return fail_in(err, "%s", setting->origin);

@@ -3,5 +3,5 @@
 
 #include "fsview/view.h"
 
-/* The view is scanned, and the layer prepared. */
-int home_fill(const struct view *view, int jail_dir, struct error *err);
+/* The view is scanned, and `home` is the new part. */
+int home_fill(const struct view *view, int home, struct error *err);

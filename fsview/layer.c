@@ -7,6 +7,7 @@
 #include "base/copy.h"
 #include "base/fd.h"
 #include "base/text.h"
+#include "fsview/home.h"
 
 int layer_check_support(int dir, const char *path, struct error *err)
 {
@@ -49,38 +50,82 @@ static int adopt_attributes(const struct view *view, const struct attachment *at
 	return mask_copy_attributes(&like, part);
 }
 
-static int prepare_part(const struct view *view, const struct attachment *attachment,
-			const struct root *root, int upper)
-{
-	scoped(stack_close) struct stack frozen = { 0 };
-	autoclose int part = -1;
-	struct stat st;
+struct preparation {
+	const struct view *view;
+	const struct root *root;
+	int upper;
+	int drafts; /* where a part is made: the work directory, or -1 for the upper itself */
+	struct error *err;
+};
 
-	if (mkdirat(upper, attachment->part, S_IRWXU) < 0)
-		return errno == EEXIST ? 0 : -1;
-	if ((part = open_dir(upper, attachment->part)) < 0 ||
-	    stack_open(root->layers, root->layer_count, attachment->part, &frozen) < 0)
-		return -1;
-	if (!frozen.count)
-		return adopt_attributes(view, attachment, part);
-	return fstat(frozen.dirs[0].fd, &st) < 0 ? -1 : copy_attributes(&st, part);
+static int cannot_place(const struct preparation *preparation, const struct attachment *attachment)
+{
+	return fail_errno(preparation->err, "make a place for %s in %s", attachment->destination,
+			  preparation->view->state_paths.at[0]);
 }
 
-int layer_prepare(const struct view *view, const struct root *root, struct error *err)
+static int fill_part(const struct preparation *preparation, const struct attachment *attachment,
+		     int part)
+{
+	scoped(stack_close) struct stack frozen = { 0 };
+	const struct root *root = preparation->root;
+	struct stat st;
+
+	if (stack_open(root->layers, root->layer_count, attachment->part, &frozen) < 0 ||
+	    (frozen.count ? fstat(frozen.dirs[0].fd, &st) < 0 || copy_attributes(&st, part) < 0
+			  : adopt_attributes(preparation->view, attachment, part) < 0))
+		return cannot_place(preparation, attachment);
+	if (frozen.count || !streq(attachment->part, PART_HOME))
+		return 0;
+	return home_fill(preparation->view, part, preparation->err);
+}
+
+static int prepare_part(const struct preparation *preparation, const struct attachment *attachment)
+{
+	int upper = preparation->upper, drafts = preparation->drafts;
+	int parent = drafts < 0 ? upper : drafts;
+	const char *name = attachment->part;
+	autoclose int part = -1;
+
+	if (drafts >= 0 && faccessat(upper, name, F_OK, AT_SYMLINK_NOFOLLOW) == 0)
+		return 0;
+	if ((part = open_or_make_dir(parent, name, S_IRWXU)) < 0)
+		return cannot_place(preparation, attachment);
+	if (fill_part(preparation, attachment, part) < 0)
+		return -1;
+	if (drafts >= 0 && renameat(drafts, name, upper, name) < 0)
+		return cannot_place(preparation, attachment);
+	return 0;
+}
+
+int layer_prepare(const struct view *view, const struct root *root, bool is_disposable,
+		  struct error *err)
 {
 	const char *state = view->state_paths.at[0];
-	autoclose int upper = -1;
+	autoclose int upper = -1, drafts = -1;
 
 	if (view->rules.write_mode != WRITE_NONE &&
 	    layer_check_support(root->jail_dir, state, err) < 0)
 		return -1;
 	/* A volatile overlay leaves a mark in its work directory that stops the next mount. */
-	if (remove_tree(root->jail_dir, LAYER_WORK) < 0 ||
-	    (upper = open_or_make_dir(root->jail_dir, LAYER_UPPER, S_IRWXU)) < 0)
+	if ((!is_disposable && remove_tree(root->jail_dir, LAYER_WORK) < 0) ||
+	    (upper = open_or_make_dir(root->jail_dir, LAYER_UPPER, S_IRWXU)) < 0 ||
+	    (!is_disposable && (drafts = open_or_make_dir(root->jail_dir, LAYER_WORK, S_IRWXU)) < 0))
 		return fail_errno(err, "make the jail's layer in %s", state);
 	vec_each(attachment, &view->attachments)
-		if (attachment->part && prepare_part(view, attachment, root, upper) < 0)
-			return fail_errno(err, "make a place for %s in %s", attachment->destination,
-					  state);
+		if (attachment->part &&
+		    prepare_part(&(struct preparation){ view, root, upper, drafts, err }, attachment) < 0)
+			return -1;
 	return 0;
+}
+
+void layer_make_folders(int jail_dir)
+{
+	static const char *const folders[] = {
+		LAYER_UPPER, LAYER_UPPER "/" PART_TMP, LAYER_UPPER "/" PART_WORKSPACE, LAYER_UPPER "/" PART_HOME,
+		LAYER_WORK, LAYER_WORK "/" PART_WORKSPACE,
+	};
+
+	array_each(folder, folders)
+		mkdirat(jail_dir, *folder, S_IRWXU);
 }

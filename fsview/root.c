@@ -30,7 +30,7 @@ int root_stage(struct root *out, struct error *err)
 		error_set(err, errno, "cannot mount in the jail's namespace");
 		return userns_explain_powerless(err);
 	}
-	return 0;
+	return (out->proc = proc_new(err)) < 0 ? -1 : 0;
 }
 
 static int build_workspace(struct builder *builder)
@@ -165,11 +165,20 @@ int root_build(const struct view *view, struct root *root, struct error *err)
 	return result;
 }
 
+void root_close_scaffold(struct root *root)
+{
+	while (root->layer_count)
+		close_fd(&root->layers[--root->layer_count]);
+	close_fd(&root->jail_dir);
+	close_fd(&root->stage);
+	close_fd(&root->proc);
+}
+
 void root_close(struct root *root)
 {
-	int *const fds[] = { &root->jail_dir, &root->stage,	&root->root,
-			     &root->mask,     &root->workspace, &root->broker_root };
+	int *const fds[] = { &root->root, &root->mask, &root->workspace, &root->broker_root };
 
+	root_close_scaffold(root);
 	array_each(fd, fds)
 		close_fd(*fd);
 	strings_free(&root->workspace_paths);

@@ -45,6 +45,8 @@ bool is_system_path(const char *path)
 static int bind_host_path(struct builder *builder, const char *real, const char *path,
 			  bool directory)
 {
+	if (view_check_exposure(builder->view, real, builder->err) < 0)
+		return -1;
 	if (make_place(AT_FDCWD, path + 1, directory) < 0) {
 		autoclose int place = builder_place(builder, path, directory);
 
@@ -59,21 +61,33 @@ static int bind_host_path(struct builder *builder, const char *real, const char 
 }
 
 /* A link into the system stays a link, which is cheaper and is how programs learn the time zone. */
-static int show_host_path(struct builder *builder, const char *path)
+static int show_host_link(struct builder *builder, const char *path)
 {
-	autofree char *real = NULL;
+	autofree char *real = realpath(path, NULL);
 	struct stat st;
 
-	if (lstat(path, &st) < 0 ||
-	    !(real = S_ISLNK(st.st_mode) ? realpath(path, NULL) : xstrdup(path)))
-		return 0;
-	if (S_ISLNK(st.st_mode) && is_system_path(real))
-		return builder_link(builder, path, path_under("/etc", path) ? real : real + 1);
-	if (S_ISLNK(st.st_mode) && stat(real, &st) < 0)
-		return 0;
-	if (view_check_exposure(builder->view, real, builder->err) < 0)
-		return -1;
-	return bind_host_path(builder, real, path, S_ISDIR(st.st_mode));
+	if (real && is_system_path(real)) {
+		const char *target = path_under("/etc", path) ? real : real + 1;
+
+		return symlink(target, path + 1) == 0 ? 0 : builder_link(builder, path, target);
+	}
+	return real && stat(real, &st) == 0
+		       ? bind_host_path(builder, real, path, S_ISDIR(st.st_mode))
+		       : 0;
+}
+
+/* `type` is a DT_ value, which may be DT_UNKNOWN. */
+static int show_host_path(struct builder *builder, const char *path, unsigned char type)
+{
+	struct stat st;
+
+	if (type == DT_UNKNOWN) {
+		if (lstat(path, &st) < 0)
+			return 0;
+		type = IFTODT(st.st_mode);
+	}
+	return type == DT_LNK ? show_host_link(builder, path)
+			      : bind_host_path(builder, path, path, type == DT_DIR);
 }
 
 static int show_host_etc(struct builder *builder)
@@ -86,14 +100,16 @@ static int show_host_etc(struct builder *builder)
 	for (const char *const *allowed = etc_allowed; *allowed; allowed++) {
 		const char *rest = strchrnul(*allowed, '/');
 		autofree char *glob = xstrndup(*allowed, (size_t)(rest - *allowed));
+		size_t plain = strcspn(glob, "*");
 
 		vec_each(entry, &listing.entries) {
 			autofree char *path = NULL;
 
-			if (*entry->name != *glob || fnmatch(glob, entry->name, 0) != 0)
+			if (*entry->name != *glob || strncmp(entry->name, glob, plain) != 0 ||
+			    fnmatch(glob, entry->name, 0) != 0)
 				continue;
 			path = xformat("/etc/%s%s", entry->name, rest);
-			if (show_host_path(builder, path) < 0)
+			if (show_host_path(builder, path, *rest ? DT_UNKNOWN : entry->type) < 0)
 				return -1;
 		}
 	}
@@ -102,10 +118,8 @@ static int show_host_etc(struct builder *builder)
 
 static int show_host(struct builder *builder)
 {
-	if (fchdir(builder->made->root) < 0)
-		return fail_errno(builder->err, "enter the jail's root");
 	for (const char *const *folder = system_folders; *folder; folder++)
-		if (show_host_path(builder, *folder) < 0)
+		if (show_host_path(builder, *folder, DT_UNKNOWN) < 0)
 			return -1;
 	if (show_host_etc(builder) < 0)
 		return -1;
@@ -193,6 +207,8 @@ int build_system(struct builder *builder)
 	};
 	autoclose int etc = -1;
 
+	if (fchdir(builder->made->root) < 0)
+		return fail_errno(builder->err, "enter the jail's root");
 	array_each(name, ours)
 		if (mkdirat(builder->made->root, *name, 0755) < 0)
 			return fail_errno(builder->err, "make /%s in the jail", *name);
@@ -202,6 +218,25 @@ int build_system(struct builder *builder)
 	return builder->view->rootfs ? show_rootfs(builder, etc) : show_host(builder);
 }
 
+static int bind_device(const char *source, const char *place)
+{
+	struct mount_attr attributes = { .attr_set = DEVICE };
+
+	if (mount(source, place, NULL, MS_BIND, NULL) < 0)
+		return -1;
+	return mount_setattr(AT_FDCWD, place, 0, &attributes, sizeof attributes);
+}
+
+static int mount_new(struct builder *builder, const char *type, const char *place,
+		     unsigned long flags, const char *options)
+{
+	if (make_place(AT_FDCWD, place, true) < 0 ||
+	    mount(type, place, type, MS_NOSUID | flags, options) < 0)
+		return fail_errno(builder->err, "mount /%s", place);
+	return 0;
+}
+
+/* The root is still the current directory, and its /dev is ours. */
 int build_devices(struct builder *builder)
 {
 	static const char *const links[][2] = {
@@ -210,23 +245,21 @@ int build_devices(struct builder *builder)
 		{ "dev/stderr", "/proc/self/fd/2" },
 	};
 	uint64_t memory = builder->view->spec->limits.of[LIMIT_MEMORY];
-	autofree char *size = xformat("%ju", (uintmax_t)memory);
-	const char *shm[] = { "mode", "1777", memory ? "size" : NULL, size, NULL };
-	const char *pts[] = { "ptmxmode", "666", "mode", "600", "max", "256", NULL };
+	autofree char *shm =
+		memory ? xformat("mode=1777,size=%ju", (uintmax_t)memory) : xstrdup("mode=1777");
 
 	for (const char *const *name = device_names; *name; name++) {
 		autofree char *path = path_join("/dev", *name);
 
-		if (builder_attach(builder, tree_clone(AT_FDCWD, path, DEVICE), path) < 0)
-			return -1;
+		if (make_place(AT_FDCWD, path + 1, false) < 0 || bind_device(path, path + 1) < 0)
+			return fail_errno(builder->err, "mount %s", path);
 	}
 	array_each(link, links)
 		if (symlinkat((*link)[1], builder->made->root, (*link)[0]) < 0)
 			return fail_errno(builder->err, "make /%s in the jail", (*link)[0]);
-	if (builder_attach(builder, tree_new("devpts", pts, MOUNT_ATTR_NOSUID | MOUNT_ATTR_NOEXEC),
-			   "/dev/pts") < 0)
+	if (mount_new(builder, "devpts", "dev/pts", MS_NOEXEC, "ptmxmode=666,mode=600,max=256") < 0)
 		return -1;
-	return builder_attach(builder, tree_new("tmpfs", shm, WRITABLE), "/dev/shm");
+	return mount_new(builder, "tmpfs", "dev/shm", MS_NODEV, shm);
 }
 
 static int cover_in_proc(int proc, const char *name, bool blank)
@@ -258,18 +291,25 @@ static int seal_proc_for_root(int proc)
 	return 0;
 }
 
+int proc_new(struct error *err)
+{
+	int proc = tree_new("proc", NULL, WRITABLE | MOUNT_ATTR_NOEXEC);
+
+	if (proc < 0 && errno == EPERM)
+		return fail(err,
+			    "cannot mount /proc, as parts of this system's own /proc are covered, "
+			    "which containers do. Start the container with --security-opt "
+			    "systempaths=unconfined (Docker) or unmask=ALL (Podman)");
+	return proc < 0 ? fail_errno(err, "mount /proc") : proc;
+}
+
 int build_proc(struct builder *builder)
 {
 	bool is_root = builder->view->identity.owner.uid == 0;
-	autoclose int proc = tree_new("proc", NULL, WRITABLE | MOUNT_ATTR_NOEXEC);
+	int proc = builder->made->proc;
 
-	if (proc < 0 && errno == EPERM)
-		return fail(builder->err, "cannot mount /proc, as parts of this system's own /proc "
-					  "are covered, which "
-					  "containers do. Start the container with --security-opt "
-					  "systempaths=unconfined (Docker) or unmask=ALL (Podman)");
 	/* Keys belong to a uid, not a namespace, so this would list the user's own. */
-	if (proc < 0 || tree_attach(proc, builder->made->root, "proc") < 0 ||
+	if (tree_attach(proc, builder->made->root, "proc") < 0 ||
 	    (is_root && seal_proc_for_root(proc) < 0) ||
 	    (cover_in_proc(proc, "keys", true) < 0 && errno != ENOENT))
 		return fail_errno(builder->err, "mount /proc");

@@ -1,10 +1,14 @@
 #include "jail/build.h"
 
+#include <sched.h>
+#include <signal.h>
 #include <sys/mount.h>
+#include <sys/prctl.h>
 #include <sys/syscall.h>
+#include <sys/wait.h>
 
+#include "base/borrow.h"
 #include "base/fd.h"
-#include "fsview/home.h"
 #include "fsview/layer.h"
 #include "jail/protocol.h"
 #include "jail/record.h"
@@ -24,26 +28,6 @@ static int open_frozen_layers(const struct jail *jail, struct root *root, struct
 	return 0;
 }
 
-static bool has_home(const struct root *root)
-{
-	scoped(stack_close) struct stack frozen = { 0 };
-
-	return faccessat(root->jail_dir, LAYER_UPPER "/" PART_HOME, F_OK, 0) == 0 ||
-	       stack_open(root->layers, root->layer_count, PART_HOME, &frozen) < 0 || frozen.count;
-}
-
-static int prepare_layer(const struct view *view, const struct root *root, struct error *err)
-{
-	bool is_new = !has_home(root);
-
-	if (layer_prepare(view, root, err) == 0 &&
-	    (!is_new || home_fill(view, root->jail_dir, err) == 0))
-		return 0;
-	if (is_new)
-		remove_tree(root->jail_dir, LAYER_UPPER "/" PART_HOME);
-	return -1;
-}
-
 /* This moves init's root too. The old one ends up on top of the new, and is detached from there. */
 static int pivot(const struct root *root, int init_loaded, struct error *err)
 {
@@ -58,32 +42,56 @@ static int pivot(const struct root *root, int init_loaded, struct error *err)
 	return 0;
 }
 
-static int tell_keeper(struct view *view, const struct root *root, int socket, struct error *err)
-{
-	scoped(message_free) struct message built = { .type = INIT_BUILT };
+struct build {
+	struct jail *jail;
+	const struct init_handle *init;
+	struct root *root;
+	bool is_disposable;
+	struct error *err;
+	pid_t keeper;
+};
 
-	view_add_warnings(view);
-	put_strings(&built, &view->notices);
-	put_strings(&built, &root->workspace_paths);
-	put_fd(&built, root->root);
-	put_fd(&built, root->mask);
-	put_fd(&built, root->workspace);
-	put_fd(&built, root->broker_root);
-	return message_send(socket, &built) < 0 ? fail_errno(err, "report to the keeper") : 0;
+static int enter_namespaces(const struct build *build)
+{
+	if (setns(build->init->pidfd, CLONE_NEWUSER | CLONE_NEWNS) < 0 ||
+	    prctl(PR_SET_PDEATHSIG, SIGKILL) < 0 || getppid() != build->keeper)
+		return fail_errno(build->err, "enter the jail's namespaces");
+	return 0;
 }
 
-int build_jail(struct jail *jail, struct root *root, int socket, int init_loaded)
+static int be_builder(void *argument)
 {
+	const struct build *build = argument;
+	struct jail *jail = build->jail;
 	struct view *view = &jail->view;
-	struct error err;
+	struct root *root = build->root;
+	struct error *err = build->err;
+	autoclose int loaded = -1;
 
-	/* Scanning here, with the very powers of the overlay, it misses nothing that the overlay
+	/* Scanning inside, with the very powers of the overlay, it misses nothing that the overlay
 	 * sees. */
-	if (view_scan(view, &err) == 0 && aliases_write(root->jail_dir, &view->rules, &err) == 0 &&
-	    open_frozen_layers(jail, root, &err) == 0 && prepare_layer(view, root, &err) == 0 &&
-	    root_build(view, root, &err) == 0 && tell_keeper(view, root, socket, &err) == 0 &&
-	    pivot(root, init_loaded, &err) == 0)
-		return 0;
-	message_send_text(socket, TELL_FAILED, err.text);
-	return STATUS_FAILED;
+	if (enter_namespaces(build) < 0 || view_scan(view, err) < 0 ||
+	    aliases_write(jail->dir, &view->rules, err) < 0 ||
+	    open_frozen_layers(jail, root, err) < 0 || launch_await_stage(build->init, root, &loaded, err) < 0 ||
+	    layer_prepare(view, root, build->is_disposable, err) < 0 ||
+	    root_build(view, root, err) < 0)
+		return STATUS_FAILED;
+	view_add_warnings(view);
+	return pivot(root, loaded, err) < 0 ? STATUS_FAILED : 0;
+}
+
+int build_jail(struct jail *jail, const struct init_handle *init, struct root *root, bool is_disposable,
+	       struct error *err)
+{
+	pid_t builder = call_in_child(be_builder, &(struct build){ jail, init, root, is_disposable, err, getpid() }, CLONE_FILES);
+	int status;
+
+	if (builder < 0 || waitpid(builder, &status, 0) < 0)
+		return fail_errno(err, "start the jail's builder");
+	/* It may have left the heap half changed. */
+	if (WIFSIGNALED(status))
+		_exit(STATUS_FAILED);
+	scan_free(&jail->view.scan);
+	root_close_scaffold(root);
+	return status ? -1 : 0;
 }

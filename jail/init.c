@@ -100,6 +100,7 @@ static void on_spawn(struct init *init, struct message *request)
 	get_buf(request, &filter);
 	spawn.is_shared = get_number(request);
 	spawn.cgroup_procs = get_fd(request);
+	spawn.is_alone = !has_children();
 	spawn.tag = make_tag(child.id, 0);
 	if (request->malformed || spawn_child(&spawn, &child, &streams) < 0) {
 		report_exit(child.id, (struct exit){ .misfire = { MISFIRE_SETUP, errno } });
@@ -200,9 +201,8 @@ static void serve(struct init *init)
 
 static int set_up(struct init *init, struct error *err)
 {
-	scoped(message_free) struct message setup = { 0 }, ready = { .type = INIT_READY };
+	scoped(message_free) struct message setup = { 0 }, built = { 0 }, ready = { .type = INIT_READY };
 	sigset_t deaths;
-	int built;
 
 	close(INIT_LOADED);
 	if (message_receive(INIT_SOCKET, &setup) <= 0 || setup.type != INIT_SETUP)
@@ -220,8 +220,8 @@ static int set_up(struct init *init, struct error *err)
 	    (init->signals = signalfd(-1, &deaths, SFD_CLOEXEC)) < 0)
 		return fail_errno(err, "set up init");
 	/* Until the builder has succeeded, our root is the host's. */
-	if (wait(&built) < 0 || built != 0)
-		return fail(err, "the jail's builder was killed");
+	if (message_receive(INIT_SOCKET, &built) <= 0 || built.type != INIT_BUILT)
+		return fail(err, "the jail's root was not built");
 	if (confine_to_root(&init->confinement, err) < 0)
 		return -1;
 	put_fd(&ready, init->confinement.listener);

@@ -1,5 +1,6 @@
 #include "jail/launch.h"
 
+#include <poll.h>
 #include <sched.h>
 #include <signal.h>
 #include <sys/mman.h>
@@ -9,17 +10,18 @@
 #include "base/process.h"
 #include "base/userns.h"
 #include "fsview/mounts.h"
+#include "fsview/root.h"
 #include "fsview/system.h"
-#include "jail/build.h"
 #include "jail/confine.h"
 #include "jail/init.h"
 #include "jail/jailer.h"
+#include "jail/placement.h"
 #include "jail/protocol.h"
 #include "netns/loopback.h"
 
-/* Those that the builder needs come first. Init makes the rest while the builder works. */
-#define FIRST_NAMESPACES (CLONE_NEWUSER | CLONE_NEWNS | CLONE_NEWPID)
-#define OTHER_NAMESPACES (CLONE_NEWIPC | CLONE_NEWUTS | CLONE_NEWCGROUP)
+/* Init makes the slow ones while the builder works. */
+#define FIRST_NAMESPACES (CLONE_NEWUSER | CLONE_NEWNS | CLONE_NEWPID | CLONE_NEWUTS)
+#define OTHER_NAMESPACES (CLONE_NEWIPC | CLONE_NEWCGROUP)
 
 /* A mount from another namespace cannot be copied, so the program has to be found by its path. */
 static int mount_own_program(int self, int stage)
@@ -73,45 +75,37 @@ static int make_other_namespaces(const struct spec *spec, struct error *err)
 		error_set(err, errno, "cannot make the jail's namespaces");
 		return userns_explain_refusal(err);
 	}
-	if (sethostname(JAIL_HOSTNAME, sizeof JAIL_HOSTNAME - 1) < 0) {
-		error_set(err, errno, "cannot name the jail's host");
-		return userns_explain_powerless(err);
-	}
 	return !spec->host_network && loopback_raise(err) < 0 ? userns_explain_powerless(err) : 0;
 }
 
-/* The scheduler tends to queue a new child behind its parent, which here is about to be busy. */
-static void send_elsewhere(pid_t child)
+static int send_stage(int socket, const struct root *root, int loaded)
 {
-	cpu_set_t others;
+	scoped(message_free) struct message staged = { .type = INIT_BUILT };
 
-	if (sched_getaffinity(0, sizeof others, &others) < 0)
-		return;
-	CPU_CLR(sched_getcpu(), &others);
-	sched_setaffinity(child, sizeof others, &others);
+	put_fd(&staged, root->jail_dir);
+	put_fd(&staged, root->stage);
+	put_fd(&staged, root->proc);
+	put_fd(&staged, loaded);
+	return message_send(socket, &staged);
 }
 
-static int become_init(struct jail *jail, int socket, struct error *err)
+static int become_init(const struct spec *spec, int socket, struct error *err)
 {
 	scoped(message_free) struct message mapped = { 0 };
 	struct root root;
 	int loaded[2];
-	pid_t builder;
 
 	if (prctl(PR_SET_PDEATHSIG, SIGKILL) < 0 || message_receive(socket, &mapped) <= 0)
 		return fail(err, "the keeper is gone");
+	if (sethostname(JAIL_HOSTNAME, sizeof JAIL_HOSTNAME - 1) < 0) {
+		error_set(err, errno, "cannot name the jail's host");
+		return userns_explain_powerless(err);
+	}
 	if (root_stage(&root, err) < 0)
 		return -1;
-	if (pipe2(loaded, O_CLOEXEC) < 0 || (builder = fork()) < 0)
-		return fail_errno(err, "start the jail's builder");
-	if (builder == 0) {
-		close(loaded[1]);
-		_exit(build_jail(jail, &root, socket, loaded[0]));
-	}
-	send_elsewhere(builder);
-	return make_other_namespaces(jail->view.spec, err) < 0
-		       ? -1
-		       : exec_init(&root, socket, loaded[1], err);
+	if (pipe2(loaded, O_CLOEXEC) < 0 || send_stage(socket, &root, loaded[0]) < 0)
+		return fail_errno(err, "report to the keeper");
+	return make_other_namespaces(spec, err) < 0 ? -1 : exec_init(&root, socket, loaded[1], err);
 }
 
 static int send_setup(int socket, const struct view *view, const struct filters *filters)
@@ -123,6 +117,12 @@ static int send_setup(int socket, const struct view *view, const struct filters 
 	put_buf(&setup, &filters->jail);
 	put_buf(&setup, &filters->traps);
 	return message_send(socket, &setup);
+}
+
+/* After a failed send. If init has failed, its own account of that is waiting to be read. */
+static bool has_hung_up(void)
+{
+	return errno == EPIPE || errno == ECONNRESET;
 }
 
 int launch_init(struct jail *jail, const struct filters *filters, struct init_handle *out,
@@ -137,7 +137,7 @@ int launch_init(struct jail *jail, const struct filters *filters, struct init_ha
 	out->pid = fork_into(FIRST_NAMESPACES, &out->pidfd);
 	if (out->pid == 0) {
 		close(ends[0]);
-		become_init(jail, ends[1], err);
+		become_init(jail->view.spec, ends[1], err);
 		message_send_text(ends[1], TELL_FAILED, err->text);
 		_exit(STATUS_FAILED);
 	}
@@ -146,12 +146,66 @@ int launch_init(struct jail *jail, const struct filters *filters, struct init_ha
 		error_set(err, errno, "cannot make the jail's namespaces");
 		return userns_explain_refusal(err);
 	}
+	send_elsewhere(out->pid);
 	if (userns_map_child(out->pid, err) < 0)
 		return -1;
-	/* If init has failed already, its own account of that is waiting to be read. */
 	if ((send_bare(out->socket, INIT_MAPPED) < 0 ||
 	     send_setup(out->socket, &jail->view, filters) < 0) &&
-	    errno != EPIPE && errno != ECONNRESET)
+	    !has_hung_up())
 		return fail_errno(err, "instruct init");
+	return 0;
+}
+
+static int hear_news(const struct init_handle *init, enum message_type type, struct message *news,
+		     struct error *err)
+{
+	if (message_receive(init->socket, news) <= 0)
+		return fail(err, "the jail's init died as it started");
+	return news->type == type ? 0 : fail(err, "%s", get_text(news));
+}
+
+int launch_await_stage(const struct init_handle *init, struct root *root, int *loaded,
+		       struct error *err)
+{
+	scoped(message_free) struct message news = { 0 };
+
+	if (hear_news(init, INIT_BUILT, &news, err) < 0)
+		return -1;
+	root->jail_dir = get_fd(&news);
+	root->stage = get_fd(&news);
+	root->proc = get_fd(&news);
+	*loaded = get_fd(&news);
+	return 0;
+}
+
+/* The builder may have failed only because init had, which then left its last words. */
+static void prefer_last_words(const struct init_handle *init, struct error *err)
+{
+	while (poll(&(struct pollfd){ init->socket, POLLIN }, 1, 0) > 0) {
+		scoped(message_free) struct message news = { 0 };
+
+		if (message_receive(init->socket, &news) <= 0)
+			return;
+		if (news.type == TELL_FAILED)
+			error_set(err, 0, "%s", get_text(&news));
+	}
+}
+
+int launch_tell_built(const struct init_handle *init, int result, struct error *err)
+{
+	if (result < 0)
+		prefer_last_words(init, err);
+	else if (send_bare(init->socket, INIT_BUILT) < 0 && !has_hung_up())
+		return fail_errno(err, "instruct init");
+	return result;
+}
+
+int launch_await_ready(const struct init_handle *init, int *listener, struct error *err)
+{
+	scoped(message_free) struct message news = { 0 };
+
+	if (hear_news(init, INIT_READY, &news, err) < 0)
+		return -1;
+	*listener = get_fd(&news);
 	return 0;
 }

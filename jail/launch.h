@@ -1,6 +1,7 @@
 /* Makes a jail's namespaces and its init. */
 #pragma once
 
+#include "fsview/root.h"
 #include "jail/filter.h"
 #include "jail/jail.h"
 
@@ -10,7 +11,14 @@ struct init_handle {
 	int socket;
 };
 
-/* Returns at once. Notices and INIT_BUILT follow on the socket, then INIT_READY; or TELL_FAILED.
- * The view is opened and not yet scanned. */
+/* The steps of a start, in order. If init fails at one, its own account is the error. */
+
+/* Returns at once. */
 int launch_init(struct jail *jail, const struct filters *filters, struct init_handle *out,
 		struct error *err);
+/* `loaded` is a pipe that ends once init no longer needs the host's files. */
+int launch_await_stage(const struct init_handle *init, struct root *root, int *loaded, struct error *err);
+/* Says how the building went: 0, or -1 with `err` set. Returns the same. */
+int launch_tell_built(const struct init_handle *init, int result, struct error *err);
+/* `listener` is seccomp's, or -1. */
+int launch_await_ready(const struct init_handle *init, int *listener, struct error *err);

@@ -5,6 +5,7 @@
 #include <string.h>
 #include <sys/wait.h>
 
+#include "base/borrow.h"
 #include "base/fd.h"
 #include "base/process.h"
 #include "cgroups/tag.h"
@@ -115,6 +116,11 @@ static void exec_shell(void)
 	execv("/bin/sh", (char *[]){ "/bin/sh", NULL });
 }
 
+static bool needs_leader(const struct spawn *spawn, const struct streams *inner)
+{
+	return spawn->is_shared && inner->terminal >= 0;
+}
+
 /* Returns only if the command could not run, with the step that failed. */
 static struct misfire become_command(const struct spawn *spawn, const struct streams *inner)
 {
@@ -124,7 +130,7 @@ static struct misfire become_command(const struct spawn *spawn, const struct str
 	if ((spawn->cgroup_procs >= 0 && write_all(spawn->cgroup_procs, "0", 1) < 0) ||
 	    take_streams(&command->stdio, inner) < 0 || restraints_apply(&spawn->restraints) < 0 ||
 	    tag_set(0, spawn->tag) < 0 ||
-	    (spawn->is_shared && inner->terminal >= 0 && leave_a_leader(inner->terminal) < 0))
+	    (needs_leader(spawn, inner) && leave_a_leader(inner->terminal) < 0))
 		return (struct misfire){ MISFIRE_SETUP, errno };
 	if (chdir(command->workdir) < 0)
 		return (struct misfire){ MISFIRE_WORKDIR, errno };
@@ -144,6 +150,44 @@ static struct misfire become_command(const struct spawn *spawn, const struct str
 	return (struct misfire){ MISFIRE_EXEC, errno };
 }
 
+struct birth {
+	const struct spawn *spawn;
+	const struct streams *inner;
+	int misfires;
+};
+
+static int be_child(void *argument)
+{
+	const struct birth *birth = argument;
+	struct misfire misfire = become_command(birth->spawn, birth->inner);
+
+	write_all(birth->misfires, &misfire, sizeof misfire);
+	return STATUS_FAILED;
+}
+
+/* Init waits while its memory is lent, so the child has to be sure of reaching its exec: no other
+ * process can stop it, and no cgroup can freeze or kill it. */
+static bool may_borrow_memory(const struct birth *birth)
+{
+	const struct spawn *spawn = birth->spawn;
+
+	return spawn->is_alone && spawn->cgroup_procs < 0 && !spawn->command->errand &&
+	       !needs_leader(spawn, birth->inner);
+}
+
+static pid_t make_child(struct birth *birth)
+{
+	char **own_environment = environ;
+	pid_t pid;
+
+	if (may_borrow_memory(birth))
+		pid = call_in_child(be_child, birth, 0);
+	else if ((pid = fork()) == 0)
+		_exit(be_child(birth));
+	environ = own_environment;
+	return pid;
+}
+
 int spawn_child(const struct spawn *spawn, struct child *child, struct streams *outer)
 {
 	scoped(streams_close) struct streams inner = NO_STREAMS;
@@ -153,13 +197,7 @@ int spawn_child(const struct spawn *spawn, struct child *child, struct streams *
 	    pipe2(ends, O_CLOEXEC | O_NONBLOCK) < 0)
 		return -1;
 	child->misfires = ends[0];
-	child->pid = fork();
-	if (child->pid == 0) {
-		struct misfire misfire = become_command(spawn, &inner);
-
-		write_all(ends[1], &misfire, sizeof misfire);
-		_exit(STATUS_FAILED);
-	}
+	child->pid = make_child(&(struct birth){ spawn, &inner, ends[1] });
 	close_fd(&ends[1]);
 	if (child->pid < 0)
 		close_fd(&child->misfires);

@@ -10,6 +10,7 @@ struct spawn {
 	const struct buf *filter;
 	uint64_t tag;
 	bool is_shared; /* the jail outlives the command, and so may what it starts */
+	bool is_alone; /* the jail has no other process but init */
 };
 
 struct child {
@@ -20,7 +21,7 @@ struct child {
 	struct exit exit; /* once `pid` is 0 */
 };
 
-/* Does not wait for the exec, which another process in the jail could hold up. Reports by errno. */
+/* Waits for no exec that another process in the jail could hold up. Reports by errno. */
 int spawn_child(const struct spawn *spawn, struct child *child, struct streams *outer);
 /* Once the child is dead: why it never ran its program, if it did not. */
 struct misfire child_take_misfire(struct child *child);

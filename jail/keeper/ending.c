@@ -14,6 +14,8 @@
 
 /* How long init has to end the jail's processes before it is killed itself. */
 #define CLEAR_WAIT_MS 1000
+/* The teardown would otherwise take the processor from a client that has only to exit. */
+#define CLIENT_EXIT_MS 1
 
 static void end_init(struct keeper *keeper)
 {
@@ -132,6 +134,8 @@ void keeper_finish(struct keeper *keeper, const struct error *failure)
 
 	if (keeper->asked_to == ASK_PAUSE)
 		review_witness(&review);
+	if (first)
+		sleep_ms(CLIENT_EXIT_MS);
 	end_init(keeper);
 	if (discarded &&
 	    (jail->record.stored || jail->record.chain.count || !keeper->order.ends_with_client))

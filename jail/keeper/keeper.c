@@ -8,6 +8,8 @@
 #include "base/log.h"
 #include "base/process.h"
 #include "base/userns.h"
+#include "fsview/layer.h"
+#include "jail/build.h"
 #include "jail/deliver.h"
 #include "jail/keeper/keeping.h"
 #include "jail/presence.h"
@@ -86,41 +88,29 @@ static int announce(struct keeper *keeper, struct error *err)
 	return keeper->listener < 0 ? -1 : 0;
 }
 
-static int hear_news(struct keeper *keeper, enum message_type type, struct message *news,
-		     struct error *err)
+/* Such a jail is new, and ends with its first command. */
+static bool is_disposable(const struct keeper_order *order)
 {
-	if (message_receive(keeper->init.socket, news) <= 0)
-		return fail(err, "the jail's init died as it started");
-	return news->type == type ? 0 : fail(err, "%s", get_text(news));
+	return order->ends_with_client && order->jail->record.retention == KEEP_NEVER;
 }
 
-static int await_builder(struct keeper *keeper, struct error *err)
+static int build(struct keeper *keeper, struct error *err)
 {
-	scoped(message_free) struct message news = { 0 };
-	struct jail *jail = keeper->order.jail;
-	struct root *root = &keeper->root;
+	int result = build_jail(keeper->order.jail, &keeper->init, &keeper->root,
+				is_disposable(&keeper->order), err);
 
-	if (hear_news(keeper, INIT_BUILT, &news, err) < 0)
-		return -1;
-	strings_free(&jail->view.notices);
-	get_strings(&news, &jail->view.notices);
-	get_strings(&news, &root->workspace_paths);
-	root->root = get_fd(&news);
-	root->mask = get_fd(&news);
-	root->workspace = get_fd(&news);
-	root->broker_root = get_fd(&news);
-	return aliases_read(jail->dir, &jail->view.rules, err);
+	return launch_tell_built(&keeper->init, result, err);
 }
 
 static int await_init(struct keeper *keeper, struct error *err)
 {
-	scoped(message_free) struct message news = { 0 };
 	struct view *view = &keeper->order.jail->view;
+	int listener;
 
-	if (hear_news(keeper, INIT_READY, &news, err) < 0)
+	if (launch_await_ready(&keeper->init, &listener, err) < 0)
 		return -1;
 	keeper->brokerage = (struct brokerage){ view,	     &keeper->root, keeper->init.pidfd,
-						keeper->log, get_fd(&news), -1 };
+						keeper->log, listener,	    -1 };
 	return brokerage_check(&keeper->brokerage, &view->notices, err);
 }
 
@@ -138,8 +128,8 @@ static int start(struct keeper *keeper, bool was_dormant, struct error *err)
 		gain_powers,  /* to measure and compare what the jail wrote, whatever its modes */
 		settle,
 		start_init,
-		announce,     /* while the root is built, and before any command runs */
-		await_builder,
+		build,
+		announce,     /* while init finishes, and before any command runs */
 		await_init,
 		connect_network,
 	};
@@ -152,6 +142,7 @@ static int start(struct keeper *keeper, bool was_dormant, struct error *err)
 	if (!was_dormant)
 		tell_notices(keeper->peers.at[0]->fd, &keeper->order.jail->view.notices);
 	keeper->last_used_ns = monotonic_ns();
+	refresher_begin(&keeper->refresher);
 	return 0;
 }
 
@@ -322,5 +313,7 @@ int keeper_start(const struct keeper_order *order, struct error *err)
 		close_fd(&ends[0]);
 		return fail_errno(err, "start the jail's keeper");
 	}
+	if (is_disposable(order))
+		layer_make_folders(jail->dir);
 	return ends[0];
 }

@@ -28,13 +28,15 @@ void refresher_init(struct refresher *refresher, struct jail *jail, const struct
 {
 	bool is_stored = jail->view.spec->stored;
 
-	*refresher = (struct refresher){ jail,
-					 root,
-					 -1,
-					 { .fd = -1 },
-					 is_stored ? UINT64_MAX : monotonic_ns() + WATCH_AFTER_NS };
+	*refresher = (struct refresher){ jail, root, -1, { .fd = -1 }, UINT64_MAX };
 	if (is_stored)
 		refresher->stamp = stamp_of(&jail->view);
+}
+
+void refresher_begin(struct refresher *refresher)
+{
+	if (!refresher->jail->view.spec->stored)
+		refresher->due_ns = monotonic_ns() + WATCH_AFTER_NS;
 }
 
 static int reconfigure(int overlay, bool read_only)

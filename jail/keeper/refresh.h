@@ -18,6 +18,8 @@ struct refresher {
 
 /* Call it before the builder scans. */
 void refresher_init(struct refresher *refresher, struct jail *jail, const struct root *root);
+/* Once the jail has started. */
+void refresher_begin(struct refresher *refresher);
 /* Covers what the host has added. `for_command` also drops all that the overlay has cached wrongly.
  */
 int refresh(struct refresher *refresher, bool for_command, struct error *err);
