@@ -118,6 +118,21 @@ int network_apply(struct network *network, const struct spec *spec, int init_pid
 	return -1;
 }
 
+static bool has_died(pid_t child)
+{
+	siginfo_t death = { 0 };
+
+	return waitid(P_PID, (id_t)child, &death, WEXITED | WNOHANG | WNOWAIT) == 0 && death.si_pid;
+}
+
+int network_revive(struct network *network, const struct spec *spec, int init_pidfd, int log,
+		   struct error *err)
+{
+	if (network->relay && (has_died(network->relay) || has_died(network->porter)))
+		end_children(network);
+	return network->relay ? 0 : network_apply(network, spec, init_pidfd, log, err);
+}
+
 void network_stop(struct network *network)
 {
 	if (network->relay &&

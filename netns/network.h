@@ -20,6 +20,9 @@ struct network {
  * spec while the jail runs. On failure what held before still holds, or else nothing crosses. */
 int network_apply(struct network *network, const struct spec *spec, int init_pidfd, int log,
 		  struct error *err);
+/* Before each later command: replaces a relay or porter that has died. */
+int network_revive(struct network *network, const struct spec *spec, int init_pidfd, int log,
+		   struct error *err);
 /* Call it once the jail's processes are dead. It waits up to two seconds for what they sent to be
  * delivered. When it returns, the published ports are free. */
 void network_stop(struct network *network);
