@@ -1,17 +1,38 @@
-# make          builds build/stockade and build/stockade-server, and installs nothing
-# make demo     installs missing packages, then builds this checkout inside a jail
-# make test     installs missing packages, then runs every test
-# make bench    measures; docs/performance.md explains the figures
-# make lint     runs the formatters' checks and the linters; `make format` mends the formatting
-# make install  honours PREFIX and DESTDIR
+# make           builds build/stockade and build/stockade-server, and installs nothing
+# make demo      installs missing packages, then builds this checkout inside a jail
+# make test      installs missing packages, then runs every test
+# make lint      runs the formatters' checks and the linters; `make format` mends the formatting
+# make check     both of those, side by side
+# make sanitize  runs the tests under ASan and UBSan
+# make fuzz      runs libFuzzer on each parser, or on those in FUZZ, for FUZZ_SECONDS
+# make crashes, soak: the whole crash matrix, and the long soak
+# make bench     measures; docs/performance.md explains the figures
+# make install, static, dist, deb: see docs/install.md, which also lists the variables
 
 VERSION = 0.1.0
-PREFIX = /usr/local
 BUILD = build
 PKG_CONFIG ?= pkg-config
 CFLAGS ?= -O2 -g
 # Static, as loading libraries would take a fifth of a jail's start. LINKAGE=-pie links them shared.
-LINKAGE = -static-pie $(RESOLVER_STUBS)
+STATIC = -static-pie $(RESOLVER_STUBS)
+LINKAGE = $(STATIC)
+
+# The build runs one program of its own, which compiles the seccomp policy for the target.
+MACHINE := $(firstword $(subst -, ,$(shell $(CC) -dumpmachine 2>/dev/null)))
+CROSS := $(filter-out $(shell uname -m),$(MACHINE))
+ifeq ($(CROSS),)
+CC_FOR_BUILD ?= $(CC)
+PKG_CONFIG_FOR_BUILD ?= $(PKG_CONFIG)
+CFLAGS_FOR_BUILD ?= $(CPPFLAGS) $(CFLAGS)
+LDFLAGS_FOR_BUILD ?= $(LDFLAGS)
+else
+CC_FOR_BUILD ?= cc
+PKG_CONFIG_FOR_BUILD ?= env -u PKG_CONFIG_LIBDIR -u PKG_CONFIG_PATH -u PKG_CONFIG_SYSROOT_DIR pkg-config
+# The policy holds the builder's values of flags and requests, which these two have in common.
+POLICY_ARCH_aarch64 = SCMP_ARCH_AARCH64
+POLICY_ARCH = -DPOLICY_ARCH=$(or $(if $(filter x86_64,$(shell uname -m)),$(POLICY_ARCH_$(CROSS))), \
+	$(error Stockade cross-compiles from x86_64 to aarch64 alone. Build it on the $(CROSS) machine))
+endif
 
 LIBRARIES = libseccomp libnl-3.0 inih jansson
 SERVER_LIBRARIES = libarchive libmicrohttpd
@@ -19,10 +40,13 @@ SERVER := $(shell $(PKG_CONFIG) --exists $(SERVER_LIBRARIES) 2>/dev/null && \
 	echo $(BUILD)/stockade-server)
 WARNINGS = -Wall -Wextra -Werror -Wshadow -Wformat=2 -Wstrict-prototypes -Wmissing-prototypes \
 	-Wvla -Wno-missing-field-initializers -Wno-format-nonliteral
-HARDENING = -fPIE -fstack-protector-strong -fstack-clash-protection -U_FORTIFY_SOURCE \
-	-D_FORTIFY_SOURCE=2
-LANGUAGE = -std=gnu11 -D_GNU_SOURCE -D_FILE_OFFSET_BITS=64 -DSTOCKADE_VERSION='"$(VERSION)"' \
-	-iquote . -iquote $(BUILD) \
+# Before release 15, clang takes a lock that is held for its scope for an unused variable.
+WARNINGS := $(WARNINGS) $(shell $(CC) --version 2>/dev/null | grep -q clang && echo -Wno-unused-variable)
+# A distribution's flags may choose a level of their own.
+FORTIFY = $(if $(findstring _FORTIFY_SOURCE,$(CPPFLAGS) $(CFLAGS)),,-D_FORTIFY_SOURCE=2)
+HARDENING = -fPIE -fstack-protector-strong -fstack-clash-protection -U_FORTIFY_SOURCE $(FORTIFY)
+DIALECT = -std=gnu11 -D_GNU_SOURCE -D_FILE_OFFSET_BITS=64 -iquote .
+LANGUAGE := $(DIALECT) -DSTOCKADE_VERSION='"$(VERSION)"' -iquote $(BUILD) \
 	$(patsubst -I%,-isystem %,$(shell $(PKG_CONFIG) --cflags $(LIBRARIES) \
 		$(if $(SERVER),$(SERVER_LIBRARIES)) 2>/dev/null))
 COMPILE = $(CC) $(LANGUAGE) $(WARNINGS) $(HARDENING) $(CPPFLAGS) $(CFLAGS)
@@ -32,11 +56,14 @@ LIBS = $(shell $(PKG_CONFIG) --libs $(LIBRARIES))
 objects = $(patsubst %.c,$(BUILD)/obj/%.o,$(1))
 FOLDERS = base config cgroups netns fsview fsview/broker jail jail/keeper
 CORE = $(filter-out jail/policy_gen.c,$(wildcard $(addsuffix /*.c,$(FOLDERS))))
+JAILER = $(call objects,$(CORE) $(wildcard cli/*.c))
+POLICY_GEN = jail/policy_gen.c jail/policy.c jail/allow_list.c jail/calls.c \
+	fsview/broker/shapes.c base/buf.c base/mem.c base/fd.c
 PRESETS = $(sort $(wildcard config/presets/*.ini))
 GENERATED = $(BUILD)/presets.inc $(BUILD)/policy.inc
 TEST_PROGRAMS = $(BUILD)/unit-tests $(BUILD)/probe
 
-.PHONY: all demo test bench lint format install uninstall clean have-libraries
+.PHONY: all demo test check suites bench lint format clean have-libraries
 .DELETE_ON_ERROR:
 
 all: $(BUILD)/stockade $(SERVER)
@@ -60,9 +87,14 @@ $(BUILD)/presets.inc: scripts/embed-presets $(PRESETS)
 	@mkdir -p $(@D)
 	$^ >$@
 
-$(BUILD)/policy-gen: $(call objects,jail/policy_gen.c jail/policy.c jail/calls.c \
-		fsview/broker/shapes.c base/buf.c base/mem.c base/fd.c)
-	$(LINK) $^ $(LIBS) -o $@
+$(BUILD)/obj-for-build/%.o: %.c Makefile | have-libraries
+	@mkdir -p $(@D)
+	$(CC_FOR_BUILD) $(DIALECT) $(POLICY_ARCH) $(CFLAGS_FOR_BUILD) \
+		$$($(PKG_CONFIG_FOR_BUILD) --cflags $(LIBRARIES) 2>/dev/null) -MMD -MP -c $< -o $@
+
+$(BUILD)/policy-gen: $(POLICY_GEN:%.c=$(BUILD)/obj-for-build/%.o)
+	$(CC_FOR_BUILD) $(CFLAGS_FOR_BUILD) $(LDFLAGS_FOR_BUILD) $^ \
+		$$($(PKG_CONFIG_FOR_BUILD) --libs libseccomp) -o $@
 
 $(BUILD)/policy.inc: $(BUILD)/policy-gen
 	$< >$@
@@ -70,7 +102,7 @@ $(BUILD)/policy.inc: $(BUILD)/policy-gen
 $(call objects,config/load.c): $(BUILD)/presets.inc
 $(call objects,jail/filter.c): $(BUILD)/policy.inc
 
-$(BUILD)/stockade: $(call objects,$(CORE) $(wildcard cli/*.c))
+$(BUILD)/stockade: $(JAILER)
 	$(LINK) $(LINKAGE) $^ $(LIBS) -o $@
 
 $(BUILD)/unit-tests: $(call objects,$(CORE) $(wildcard tests/unit/*.c))
@@ -96,6 +128,14 @@ test:
 	@$(MAKE) --no-print-directory -s -j$$(nproc) all $(TEST_PROGRAMS)
 	tests/run $(BUILD)
 
+check:
+	@scripts/packages build test lint
+	@$(MAKE) --no-print-directory -s -j$$(nproc) all $(TEST_PROGRAMS)
+	@$(MAKE) --no-print-directory -s -j2 -k suites lint
+
+suites:
+	tests/run $(BUILD)
+
 bench:
 	@scripts/packages build bench
 	@$(MAKE) --no-print-directory -s -j$$(nproc) all $(BUILD)/floor $(BUILD)/calls
@@ -107,13 +147,7 @@ lint: $(GENERATED)
 format:
 	scripts/lint --fix
 
-install: all
-	install -D -m 755 -t "$(DESTDIR)$(PREFIX)/bin" $(BUILD)/stockade $(SERVER)
-
-uninstall:
-	rm -f "$(DESTDIR)$(PREFIX)/bin/stockade" "$(DESTDIR)$(PREFIX)/bin/stockade-server"
-
 clean:
 	rm -rf $(BUILD)
 
--include $(wildcard $(BUILD)/obj/*/*.d $(BUILD)/obj/*/*/*.d)
+-include $(wildcard $(BUILD)/obj*/*/*.d $(BUILD)/obj*/*/*/*.d)
