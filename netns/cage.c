@@ -62,7 +62,8 @@ static int add_permits(scmp_filter_ctx filter, const struct permit *permits, siz
 {
 	int result = 0;
 
-	for (const struct permit *permit = permits; !result && permit < permits + count; permit++) {
+	for (size_t i = 0; !result && i < count; i++) {
+		const struct permit *permit = &permits[i];
 		unsigned conditions = 0;
 
 		while (conditions < ARRAY_LEN(permit->when) && permit->when[conditions].op)
