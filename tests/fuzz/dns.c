@@ -1,7 +1,5 @@
 #include "tests/fuzz/net_checks.h"
 
-int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size);
-
 int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size)
 {
 	check_dns(bytes, size);

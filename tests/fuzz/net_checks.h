@@ -2,16 +2,9 @@
  */
 #pragma once
 
-#include <string.h>
-
 #include "netns/dns.h"
 #include "netns/greeting.h"
-
-static inline void require(bool truth)
-{
-	if (!truth)
-		abort();
-}
+#include "tests/fuzz/fuzz.h"
 
 static inline bool is_plain_host(const char *host, const char *punctuation)
 {

@@ -1,0 +1,17 @@
+/* A git index, which the codebase or the jail wrote. One that reads whole is equal to itself. */
+#include "fsview/git.h"
+#include "tests/fuzz/fuzz.h"
+
+int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size)
+{
+	scoped(git_index_free) struct git_index index = { 0 };
+	autoclose int dir = fresh_scratch();
+
+	input_file(dir, "index", bytes, size);
+	if (!git_index_open(dir, "index", &index))
+		return 0;
+	while (git_index_next(&index))
+		require(strlen(buf_text(&index.path)) == index.path.length);
+	require(git_index_is_refresh(dir, dir, "index") == !index.left);
+	return 0;
+}
