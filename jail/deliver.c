@@ -276,19 +276,29 @@ static int check_destination(const struct jail *jail, struct error *err)
 	return 0;
 }
 
-/* What a power cut mostly leaves of an unsynced file is its name. */
-static void doubt_emptied_files(const struct jail *jail, plan *steps)
+/* A power cut leaves an unsynced file empty, or with a hole where its bytes were to go. */
+static bool looks_lost(const struct territory *territory, const struct change *change)
+{
+	autoclose int file =
+		open_regular(version_root(&territory->new, -1, &change->new), change->path);
+
+	return !change->new.size || lseek(file, 0, SEEK_HOLE) < change->new.size;
+}
+
+static void hold_back_doubtful(const struct jail *jail, const struct territory *territory,
+			       plan *steps)
 {
 	vec_each(step, steps) {
 		const struct version *old = &step->change->old, *new = &step->change->new;
 
-		if (step->fate != FATE_APPLIED || !S_ISREG(new->mode) || new->size ||
-		    !S_ISREG(old->mode) || !old->size ||
-		    !jail_doubts(jail, timespec_ns(new->mtime), timespec_ns(new->ctime)))
+		if (step->fate != FATE_APPLIED || !S_ISREG(new->mode) || !S_ISREG(old->mode) ||
+		    !old->size ||
+		    !jail_doubts(jail, timespec_ns(new->mtime), timespec_ns(new->ctime)) ||
+		    !looks_lost(territory, step->change))
 			continue;
 		step->fate = FATE_CONFLICT;
-		str_replace(&step->reason, xstrdup("it is empty in the jail, and was not synced "
-						   "before the machine restarted"));
+		str_replace(&step->reason, xstrdup("the jail's is empty or has holes, and was not "
+						   "synced before the machine restarted"));
 	}
 }
 
@@ -321,7 +331,7 @@ int jail_deliver(struct jail *jail, const struct selection *selection, bool dry_
 	{
 		plan_make(territory, selection, &begun, plan_of(out, territory));
 		if (!selection->force)
-			doubt_emptied_files(jail, plan_of(out, territory));
+			hold_back_doubtful(jail, territory, plan_of(out, territory));
 	}
 	if (dry_run || delivery_count(out, FATE_CONFLICT))
 		return 0;

@@ -121,15 +121,14 @@ static void finish_batch(const struct refresher *refresher, struct release *batc
 		refresher_drop_caches(refresher);
 }
 
-void refresher_release_applied(const struct refresher *refresher)
+static void release_all(const struct refresher *refresher, int aside)
 {
 	scoped(review_close) struct review review = { 0 };
-	autoclose int aside = open_or_make_dir(refresher->jail->dir, RELEASED_DIR, S_IRWXU);
 	struct release batch[RELEASE_BATCH];
 	struct error ignored;
 	size_t count = 0;
 
-	if ((refresher->jail->record.stored && refresher->jail->record.codebase) || aside < 0 ||
+	if ((refresher->jail->record.stored && refresher->jail->record.codebase) ||
 	    review_open(refresher->jail, &(struct review_order){ 0 }, &review, &ignored) < 0)
 		return;
 	vec_each(note, &review.notes) {
@@ -144,5 +143,31 @@ void refresher_release_applied(const struct refresher *refresher)
 	}
 	if (count)
 		finish_batch(refresher, batch, count, aside);
-	remove_tree(refresher->jail->dir, RELEASED_DIR);
+}
+
+/* Each apply adds to the upper's notes, and a jail may stay busy through thousands. */
+static void compact_notes(int jail_dir, int aside)
+{
+	autoclose int upper = open_dir(jail_dir, LAYER_UPPER);
+	scoped(notes_free) notes known = { 0 };
+	scoped(buf_free) struct buf text = { 0 };
+
+	if (notes_read(&upper, 1, &known) < 0)
+		return;
+	vec_each(note, &known)
+		note_again(&text, note);
+	if (create_file(aside, NOTES_FILE, 0600, buf_text(&text)) == 0)
+		renameat(aside, NOTES_FILE, upper, NOTES_FILE);
+}
+
+void refresher_release_applied(const struct refresher *refresher)
+{
+	int jail_dir = refresher->jail->dir;
+	autoclose int aside = open_or_make_dir(jail_dir, RELEASED_DIR, S_IRWXU);
+
+	if (aside < 0)
+		return;
+	release_all(refresher, aside);
+	compact_notes(jail_dir, aside);
+	remove_tree(jail_dir, RELEASED_DIR);
 }
