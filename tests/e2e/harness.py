@@ -13,6 +13,8 @@ STOCKADE = str(BIN / "stockade")
 IN_VM = socket.gethostname() == "in-vm"
 # Only ever waited out when something is broken.
 PATIENCE = 240 if IN_VM else 90
+# Set by `make crashes` and `make soak`.
+FULL = bool(os.environ.get("STOCKADE_TEST_FULL"))
 
 
 class Site:
@@ -61,8 +63,12 @@ class Site:
         )
         return done
 
+    def program(self):
+        """The words that start the program, once."""
+        return [STOCKADE]
+
     def __call__(self, *args, **options):
-        return self.host(STOCKADE, *args, **options)
+        return self.host(*self.program(), *args, **options)
 
     def json(self, *args, **options):
         return json.loads(self(*args, "--json", **options).stdout)
@@ -76,7 +82,7 @@ class Site:
         """Starts the program and returns at once. Its streams are pipes of text."""
         pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
         options = {"text": True, **pipes, **self._options(options)}
-        return subprocess.Popen([STOCKADE, *map(str, args)], **options)
+        return subprocess.Popen([*self.program(), *map(str, args)], **options)
 
     def changes(self, name, *flags):
         """{path: A, M, D or T}"""
