@@ -37,6 +37,14 @@ static bool passes_on(const struct cursor *cursor, struct position position)
 	return position.segment > 0;
 }
 
+bool link_passes_anything_on(const struct cursor *cursor)
+{
+	vec_each(position, &cursor->positions)
+		if (passes_on(cursor, *position))
+			return true;
+	return false;
+}
+
 /* An alias's pattern is its target, then the end of its rule's. Short of that end, it passes
  * nothing on: a target has no links in it. */
 static bool find_rest(const struct matcher *matcher, struct position position, size_t *rest)

@@ -1,5 +1,5 @@
 /* A file has one set of bytes but may have several names. These carry a restriction on one name to
- * the others, as aliases. For scan.c alone. */
+ * the others, as aliases. For the scan alone. */
 #pragma once
 
 #include "fsview/rules.h"
@@ -17,7 +17,8 @@ struct link_notes {
 	VEC(struct shared_file) shared; /* hidden files with more than one name */
 };
 
-/* The cursor stands at the symbolic link `path`. */
+/* For both of these, the cursor stands at a symbolic link. */
+bool link_passes_anything_on(const struct cursor *cursor);
 void note_symlink(struct link_notes *notes, const struct cursor *cursor, const char *codebase_path,
 		  const char *path);
 void note_hidden_file(struct link_notes *notes, const struct stat *st, const char *path,

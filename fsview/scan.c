@@ -57,8 +57,8 @@ static int visit_file(struct walk *walk, int dir, const char *name, struct verdi
 	return 1;
 }
 
-static int visit_entries(struct walk *walk, int dir, const struct cursor *cursor,
-			 struct mask_node *node, unsigned depth);
+static int visit_entries(struct walk *walk, int dir, const struct outline *folder,
+			 const struct cursor *cursor, struct mask_node *node, unsigned depth);
 
 static void note_owner(struct walk *walk, const struct stat *st, const struct cursor *cursor)
 {
@@ -79,10 +79,11 @@ static int hide_unlistable(struct walk *walk, const struct cursor *cursor, struc
 	return hide(parent, name);
 }
 
-static int visit_directory(struct walk *walk, int parent_dir, const char *name,
+static int visit_directory(struct walk *walk, int parent_dir, const struct outline *folder,
 			   const struct cursor *cursor, struct mask_node *parent, unsigned depth)
 {
 	scoped(mask_free) struct mask_node node = { 0 };
+	const char *name = folder->name;
 	autoclose int dir = -1;
 	struct stat st;
 	int shown;
@@ -98,7 +99,7 @@ static int visit_directory(struct walk *walk, int parent_dir, const char *name,
 	note_owner(walk, &st, cursor);
 	node = mask_node_like(name, MASK_DIRECTORY, &st);
 	/* Even a folder that stays hidden is walked, for the links in it. */
-	if ((shown = visit_entries(walk, dir, cursor, &node, depth + 1)) < 0)
+	if ((shown = visit_entries(walk, dir, folder, cursor, &node, depth + 1)) < 0)
 		return -1;
 	if (!shown && is_absent(cursor->verdict) && !cursor_leads_to_writable(cursor))
 		return hide(parent, name);
@@ -109,11 +110,11 @@ static int visit_directory(struct walk *walk, int parent_dir, const char *name,
 	return 1;
 }
 
-static int visit_entry(struct walk *walk, int dir, const struct dir_entry *entry,
+static int visit_entry(struct walk *walk, int dir, const struct outline *entry,
 		       const struct cursor *cursor, struct mask_node *parent, unsigned depth)
 {
 	if (entry->type == DT_DIR)
-		return visit_directory(walk, dir, entry->name, cursor, parent, depth);
+		return visit_directory(walk, dir, entry, cursor, parent, depth);
 	if (entry->type == DT_REG)
 		return visit_file(walk, dir, entry->name, cursor->verdict, parent);
 	if (entry->type == DT_LNK)
@@ -121,10 +122,22 @@ static int visit_entry(struct walk *walk, int dir, const struct dir_entry *entry
 	return is_absent(cursor->verdict) ? hide(parent, entry->name) : 1;
 }
 
-static int visit_entries(struct walk *walk, int dir, const struct cursor *cursor,
-			 struct mask_node *node, unsigned depth)
+static int outline_everything(int dir, struct outline *out)
 {
 	scoped(listing_free) struct listing listing = { 0 };
+
+	if (list_dir(dir, &listing) < 0)
+		return -1;
+	vec_each(entry, &listing.entries)
+		vec_push(&out->entries, (struct outline){ xstrdup(entry->name), entry->type });
+	return 0;
+}
+
+/* The result counts only for a hidden folder, which no survey lists. */
+static int visit_entries(struct walk *walk, int dir, const struct outline *folder,
+			 const struct cursor *cursor, struct mask_node *node, unsigned depth)
+{
+	scoped(outline_free) struct outline everything = { 0 };
 	scoped(cursor_free) struct cursor child = { 0 };
 	int any_shown = 0;
 
@@ -132,9 +145,12 @@ static int visit_entries(struct walk *walk, int dir, const struct cursor *cursor
 		return fail(walk->err,
 			    "%s/%s is more than %d folders deep. Move it out of the codebase",
 			    walk->codebase_path, walk->path.data, TREE_DEPTH_MAX);
-	if (list_dir(dir, &listing) < 0)
-		return has_vanished() ? 0 : cannot_read(walk);
-	vec_each(entry, &listing.entries) {
+	if (!folder->is_listed) {
+		if (outline_everything(dir, &everything) < 0)
+			return has_vanished() ? 0 : cannot_read(walk);
+		folder = &everything;
+	}
+	vec_each(entry, &folder->entries) {
 		size_t length = path_push(&walk->path, entry->name);
 		int shown;
 
@@ -149,12 +165,13 @@ static int visit_entries(struct walk *walk, int dir, const struct cursor *cursor
 }
 
 /* Returns how many new aliases it found, each of which may hide more; or -1. */
-static int scan_once(int codebase, const char *path, struct rules *rules, struct scan *scan,
-		     struct error *err)
+static int scan_once(const struct scan_cache *cache, int codebase, const char *path,
+		     struct rules *rules, struct scan *scan, struct error *err)
 {
 	scoped(walk_free) struct walk walk = {
 		.codebase_path = path, .scan = scan, .us = { geteuid(), getegid() }, .err = err
 	};
+	scoped(outline_free) struct outline outline = { 0 };
 	scoped(cursor_free) struct cursor root;
 	autoclose int dir = open_dir(codebase, ".");
 	struct stat st;
@@ -166,7 +183,8 @@ static int scan_once(int codebase, const char *path, struct rules *rules, struct
 	scan_free(scan);
 	scan->mask = mask_node_like("", MASK_DIRECTORY, &st);
 	note_owner(&walk, &st, &root);
-	if (visit_entries(&walk, dir, &root, &scan->mask, 0) < 0)
+	outline_obtain(cache, codebase, rules, &outline);
+	if (visit_entries(&walk, dir, &outline, &root, &scan->mask, 0) < 0)
 		return -1;
 	if (find_hard_links(&walk.notes, rules, dir) < 0)
 		return fail_errno(err, "search %s for hard links to hidden files", path);
@@ -198,8 +216,8 @@ static void add_writable_folders(struct scan *scan, const struct rules *rules,
 	}
 }
 
-int scan_codebase(int codebase, const char *path, struct rules *rules, struct scan *out,
-		  struct error *err)
+int scan_codebase_cached(const struct scan_cache *cache, int codebase, const char *path,
+			 struct rules *rules, struct scan *out, struct error *err)
 {
 	int found = 1;
 
@@ -207,12 +225,18 @@ int scan_codebase(int codebase, const char *path, struct rules *rules, struct sc
 		if (pass == PASSES_MAX)
 			return fail(err, "the rules meet a chain of more than %d links in %s",
 				    PASSES_MAX, path);
-		found = scan_once(codebase, path, rules, out, err);
+		found = scan_once(cache, codebase, path, rules, out, err);
 	}
 	vec_each(rule, &rules->spec->rules)
 		if (!found && rule->kind == RULE_LEVEL && rule->level == LEVEL_WRITE)
 			add_writable_folders(out, rules, rule, codebase);
 	return found;
+}
+
+int scan_codebase(int codebase, const char *path, struct rules *rules, struct scan *out,
+		  struct error *err)
+{
+	return scan_codebase_cached(&(struct scan_cache){ 0 }, codebase, path, rules, out, err);
 }
 
 void scan_free(struct scan *scan)

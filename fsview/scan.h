@@ -1,8 +1,9 @@
-/* Walks a codebase to plan its mask. */
+/* Plans a codebase's mask. A survey first finds the few places that need a look. */
 #pragma once
 
 #include "fsview/mask.h"
 #include "fsview/rules.h"
+#include "fsview/scan_cache.h"
 
 struct scan {
 	struct mask_node mask;
@@ -13,4 +14,6 @@ struct scan {
  * Call it inside the jail's user namespace: what the overlay can reach, the scan must see. */
 int scan_codebase(int codebase, const char *path, struct rules *rules, struct scan *out,
 		  struct error *err);
+int scan_codebase_cached(const struct scan_cache *cache, int codebase, const char *path,
+			 struct rules *rules, struct scan *out, struct error *err);
 void scan_free(struct scan *scan);

@@ -1,7 +1,5 @@
 #include "fsview/system.h"
 
-#include <fnmatch.h>
-
 #include "base/fd.h"
 #include "base/path.h"
 #include "base/text.h"
@@ -99,14 +97,17 @@ static int show_host_etc(struct builder *builder)
 		return errno == ENOENT ? 0 : fail_errno(builder->err, "list /etc");
 	for (const char *const *allowed = etc_allowed; *allowed; allowed++) {
 		const char *rest = strchrnul(*allowed, '/');
-		autofree char *glob = xstrndup(*allowed, (size_t)(rest - *allowed));
-		size_t plain = strcspn(glob, "*");
+		autofree char *first = xstrndup(*allowed, (size_t)(rest - *allowed));
+		struct glob glob;
 
+		if (glob_parse(first, &glob, builder->err) < 0)
+			return -1;
+		str_replace(&first, glob.text);
 		vec_each(entry, &listing.entries) {
 			autofree char *path = NULL;
 
-			if (*entry->name != *glob || strncmp(entry->name, glob, plain) != 0 ||
-			    fnmatch(glob, entry->name, 0) != 0)
+			if (*entry->name != *first ||
+			    !glob_matches(&glob, entry->name, strlen(entry->name)))
 				continue;
 			path = xformat("/etc/%s%s", entry->name, rest);
 			if (show_host_path(builder, path, *rest ? DT_UNKNOWN : entry->type) < 0)

@@ -204,8 +204,10 @@ void view_add_warnings(struct view *view)
 
 int view_scan(struct view *view, struct error *err)
 {
-	if (scan_codebase(view->codebase_idmapped < 0 ? view->codebase_fd : view->codebase_idmapped,
-			  view->lower, &view->rules, &view->scan, err) < 0)
+	if (scan_codebase_cached(&view->cache,
+				 view->codebase_idmapped < 0 ? view->codebase_fd
+							     : view->codebase_idmapped,
+				 view->lower, &view->rules, &view->scan, err) < 0)
 		return -1;
 	return view_check_attachments(view, err);
 }

@@ -40,6 +40,7 @@ struct view {
 	strings codebase_paths, state_paths;
 	struct rules rules;
 	struct scan scan;
+	struct scan_cache cache;	    /* none, unless its user sets one */
 	VEC(struct attachment) attachments; /* a parent before what lies in it */
 	strings notices;		    /* what the owner should be told */
 };

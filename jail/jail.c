@@ -41,6 +41,15 @@ static int take_name(struct jail *jail, const char *draft, const char *name, str
 	}
 }
 
+/* Now, so that a jail can be removed even when the disk has no inode left. */
+static int make_turn_file(const struct jail *jail, struct error *err)
+{
+	if (jail->record.retention != KEEP_NEVER &&
+	    mknodat(jail->dir, TURN_FILE, S_IFREG | 0600, 0) < 0)
+		return fail_errno(err, "write in the state folder %s", jail->store->path);
+	return 0;
+}
+
 int jail_publish(struct jail *jail, const char *name, const struct spec *spec, struct error *err)
 {
 	autofree char *draft = NULL;
@@ -51,6 +60,7 @@ int jail_publish(struct jail *jail, const char *name, const struct spec *spec, s
 	    (jail->dir = store_draft(jail->store, &draft, err)) < 0)
 		return -1;
 	if (record_write(jail->dir, &jail->record, spec, err) < 0 ||
+	    make_turn_file(jail, err) < 0 ||
 	    (jail->inherited && aliases_write(jail->dir, jail->inherited, err) < 0) ||
 	    take_name(jail, draft, name, err) < 0) {
 		remove_tree(jail->store->trash, draft);

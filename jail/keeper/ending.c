@@ -8,6 +8,7 @@
 #include "base/fd.h"
 #include "base/process.h"
 #include "jail/collect.h"
+#include "jail/deliver.h"
 #include "jail/keeper/keeping.h"
 #include "jail/presence.h"
 #include "jail/review.h"
@@ -116,14 +117,16 @@ void keeper_finish(struct keeper *keeper, const struct error *failure)
 		end_init(keeper);
 	quiesce(keeper);
 	first = keeper->order.ends_with_client ? task_by_id(keeper, 1) : NULL;
+	if (jail_has_expired(jail))
+		jail_clear_staging(jail);
 	if (!is_worth_keeping(keeper, first ? &first->outcome : NULL, &review))
 		discarded = store_discard(jail->store, jail->store->jails, jail->name);
 	if (first)
 		first->outcome.jail_kept = !discarded;
 	if (!discarded && !stays_running && !failure)
 		review_witness(&review);
-	if (stays_running)
-		presence_set_dormant(jail->dir, true);
+	if (stays_running || failure)
+		presence_set_dormant(jail->dir, stays_running);
 	presence_withdraw(jail->dir);
 	governor_close(&keeper->governor);
 	/* Init's exit is then the last hold on the mounts, and that is what the next keeper awaits.

@@ -46,7 +46,10 @@ static int govern(struct keeper *keeper, struct error *err)
 
 static int gain_powers(struct keeper *keeper, struct error *err)
 {
-	view_claim(&keeper->order.jail->view);
+	struct view *view = &keeper->order.jail->view;
+
+	view_claim(view);
+	view->cache = (struct scan_cache){ view->state_paths.at[0], view->spec->stored };
 	return userns_enter(err);
 }
 
