@@ -1,10 +1,9 @@
 /* libarchive only reads the tar. draft.c makes the files. */
-#include <archive.h>
-#include <archive_entry.h>
 #include <limits.h>
 
 #include "api/draft.h"
 #include "api/oci.h"
+#include "api/tar.h"
 #include "base/fd.h"
 #include "base/path.h"
 #include "base/text.h"
@@ -14,19 +13,13 @@ struct importer {
 	struct jail *jail;
 	struct archive *tar;
 	struct draft draft;
-	uint64_t written; /* bytes of files */
+	uint64_t room; /* a small gzipped tar can hold enough to fill the disk */
 };
 
 static void importer_free(struct importer *importer)
 {
 	archive_read_free(importer->tar);
 	draft_close(&importer->draft);
-}
-
-static int cannot_read(struct archive *tar, struct error *err)
-{
-	return fail(err, "cannot read the tar: %s. Give a whole tar, plain or gzipped",
-		    archive_error_string(tar) ?: "it is damaged");
 }
 
 /* Drops "." and repeated slashes. The root is "". */
@@ -91,43 +84,19 @@ static int add_whiteout(struct draft *draft, const char *path, struct error *err
 	return draft_remove(draft, removed, err);
 }
 
-/* A small gzipped tar can hold enough to fill the disk. */
-static int charge(struct importer *importer, size_t size, struct error *err)
-{
-	uint64_t limit = importer->jail->spec.limits.of[LIMIT_DISK];
-
-	importer->written += size;
-	if (limit && importer->written > limit)
-		return fail(
-			err,
-			"the tar holds more than the jail's disk limit. Raise that with --disk");
-	return 0;
-}
-
-/* The blocks come with their offsets, so the holes of a sparse file stay holes. */
 static int add_file(struct importer *importer, struct archive_entry *entry, const char *path,
 		    struct error *err)
 {
 	autoclose int file = draft_add_file(&importer->draft, path, err);
 	struct timespec mtime = { archive_entry_mtime(entry), archive_entry_mtime_nsec(entry) };
-	const void *block;
-	la_int64_t offset;
-	size_t size;
-	int status;
 
 	if (file < 0)
 		return -1;
-	while ((status = archive_read_data_block(importer->tar, &block, &size, &offset)) ==
-	       ARCHIVE_OK) {
-		if (charge(importer, size, err) < 0)
-			return -1;
-		if (lseek(file, offset, SEEK_SET) < 0 || write_all(file, block, size) < 0)
-			return fail_errno(err, "write %s", path);
-	}
-	if (status != ARCHIVE_EOF)
-		return cannot_read(importer->tar, err);
-	if (ftruncate(file, archive_entry_size(entry)) < 0 ||
-	    draft_seal_file(&importer->draft, file, archive_entry_perm(entry), mtime) < 0)
+	if (tar_extract(importer->tar, entry, file, &importer->room, err) < 0)
+		return err->code == EFBIG ? fail(err, "the tar holds more than the jail's disk "
+						      "limit. Raise that with --disk")
+					  : -1;
+	if (draft_seal_file(&importer->draft, file, archive_entry_perm(entry), mtime) < 0)
 		return fail_errno(err, "write %s", path);
 	return 0;
 }
@@ -166,22 +135,6 @@ static int add_entry(struct importer *importer, struct archive_entry *entry, str
 	return add_file(importer, entry, path.data, err);
 }
 
-/* 1, or 0 at the end. */
-static int next_entry(struct archive *tar, struct archive_entry **entry, struct error *err)
-{
-	int status = archive_read_next_header(tar, entry);
-
-	/* libarchive takes input that stops between two entries for a whole tar. */
-	if (status == ARCHIVE_EOF)
-		return archive_filter_bytes(tar, 0) > archive_read_header_position(tar)
-			       ? 0
-			       : fail(err, "the tar is cut short. Export or copy it again");
-	/* A pax name that is not ASCII draws this warning, and keeps its bytes, as we want. */
-	if (status == ARCHIVE_WARN && strstr(archive_error_string(tar) ?: "", "can't be converted"))
-		return 1;
-	return status == ARCHIVE_OK ? 1 : cannot_read(tar, err);
-}
-
 static int fill_from_tar(int layer, void *context, struct error *err)
 {
 	struct importer *importer = context;
@@ -190,7 +143,7 @@ static int fill_from_tar(int layer, void *context, struct error *err)
 
 	if (draft_open(importer->jail, layer, &importer->draft, err) < 0)
 		return -1;
-	while ((more = next_entry(importer->tar, &entry, err)) > 0)
+	while ((more = tar_next(importer->tar, &entry, err)) > 0)
 		if (add_entry(importer, entry, err) < 0)
 			return -1;
 	return more ?: draft_finish(&importer->draft, err);
@@ -198,17 +151,12 @@ static int fill_from_tar(int layer, void *context, struct error *err)
 
 int oci_import(struct jail *jail, int input, struct error *err)
 {
-	scoped(importer_free) struct importer importer = { jail, archive_read_new(), NO_DRAFT };
-	struct archive *tar = importer.tar;
+	scoped(importer_free) struct importer importer = { jail, tar_new(), NO_DRAFT,
+							   jail->spec.limits.of[LIMIT_DISK]
+								   ?: UINT64_MAX };
 
-	if (!tar)
-		abort();
-	/* Without zlib, libarchive would run a program from PATH. */
-	if (archive_zlib_version())
-		archive_read_support_filter_gzip(tar);
 	/* This awaits the first bytes before the jail's turn, which their writer may need. */
-	if (archive_read_support_format_tar(tar) != ARCHIVE_OK ||
-	    archive_read_open_fd(tar, input, OCI_BLOCK_SIZE) != ARCHIVE_OK)
-		return cannot_read(tar, err);
+	if (archive_read_open_fd(importer.tar, input, OCI_BLOCK_SIZE) != ARCHIVE_OK)
+		return tar_failed(importer.tar, err);
 	return jail_add_layer(jail, fill_from_tar, &importer, err);
 }

@@ -1,11 +1,13 @@
 /* stockade-server does what needs libraries that the jailer must not link. `stockade` reads the
- * command line and the configuration, and then becomes this program. */
+ * command line, and then becomes this program. */
+#include "api/front/serve.h"
 #include "api/oci.h"
 #include "base/fd.h"
-#include "base/process.h"
+#include "base/path.h"
 #include "base/text.h"
-#include "base/userns.h"
+#include "jail/background.h"
 #include "jail/collect.h"
+#include "jail/jailer.h"
 #include "jail/life.h"
 
 static int export(struct jail *jail, const char *label, struct error *err)
@@ -30,39 +32,50 @@ static int import(struct jail *jail, bool is_new, struct error *err)
 	return fail_in(err, "nothing was imported");
 }
 
-static int perform(char **argv, struct error *err)
+static int move_archive(char **args, struct error *err)
 {
 	scoped(store_close) struct store store = NO_STORE;
 	scoped(jail_close) struct jail jail = NO_JAIL;
 
-	/* Without it, only a file whose mode shuts its owner out is an error. */
-	userns_enter(err);
-	raise_file_limit();
-	if (store_open(argv[2], STORE_EXISTING, &store, err) < 0 ||
-	    jail_open(&store, argv[3], &jail, err) < 0)
+	reach_own_files();
+	if (store_open(args[1], STORE_EXISTING, &store, err) < 0 ||
+	    jail_open(&store, args[2], &jail, err) < 0)
 		return -1;
-	return streq(argv[1], "export") ? export(&jail, argv[4], err) : import(&jail, argv[4], err);
+	return streq(args[0], "export") ? export(&jail, args[3], err) : import(&jail, args[3], err);
 }
 
-static bool is_well_formed(int argc, char **argv)
+/* Loading this program's libraries would take longer than all the rest of a jail's start. */
+const char *jailer_path(void)
 {
-	if (argc != 4 && argc != 5)
-		return false;
-	return streq(argv[1], "export") ||
-	       (streq(argv[1], "import") && (!argv[4] || streq(argv[4], "--new")));
+	static char *path;
+	autofree char *self = path ? NULL : read_link(AT_FDCWD, "/proc/self/exe");
+	autofree char *folder = self ? path_parent(self) : NULL;
+
+	return path = path ?: path_join(folder ?: "/", "stockade");
+}
+
+static int perform(int argc, char **argv, struct error *err)
+{
+	const char *operation = argc > 1 ? argv[1] : "";
+
+	if (streq(operation, "serve"))
+		return serve_main(argv + 2, err);
+	if ((argc == 4 || argc == 5) &&
+	    (streq(operation, "export") ||
+	     (streq(operation, "import") && (!argv[4] || streq(argv[4], "--new")))))
+		return move_archive(argv + 1, err);
+	say_text("stockade-server is for stockade to run. See: stockade --help");
+	return EXIT_MISUSE;
 }
 
 /* It stays in the C locale, in which libarchive passes the bytes of a name on as they are. */
 int main(int argc, char **argv)
 {
 	struct error err;
+	int status = perform(argc, argv, &err);
 
-	if (!is_well_formed(argc, argv)) {
-		say_text("stockade-server is for stockade to run. See: stockade --help");
-		return EXIT_MISUSE;
-	}
-	if (perform(argv, &err) == 0)
-		return 0;
+	if (status >= 0)
+		return status;
 	say_text(err.text);
 	return EXIT_FAILURE;
 }

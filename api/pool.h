@@ -11,15 +11,9 @@
 
 #include <pthread.h>
 
-#include "config/spec.h"
+#include "api/service.h"
 
 #define WORKERS_MAX 512
-
-struct service {
-	const struct spec *spec; /* the ceiling */
-	bool is_private;	 /* it serves one program of its owner's: what is not stated is allowed */
-	bool has_own_presets;	 /* those beside the configuration files count */
-};
 
 struct pool {
 	int spawner;
@@ -30,6 +24,8 @@ struct pool {
 
 /* The caller has one thread. */
 int pool_open(struct pool *pool, const struct service *service, struct error *err);
+/* A socket to a new worker, which is not counted; or -1 with errno. */
+int pool_spawn(const struct pool *pool);
 /* A socket to a worker, or -1 with errno: EAGAIN if WORKERS_MAX are busy. */
 int pool_take(struct pool *pool);
 /* A worker that is not reusable is hung up on, which ends it and its foreground command. */

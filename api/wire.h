@@ -1,10 +1,14 @@
 /* What the front and a worker say to each other. */
 #pragma once
 
+#include <poll.h>
+
 #include "base/message.h"
 
 #define JSON_BODY_MAX (8 << 20)
-#define WIRE_PIECE_MAX (60 << 10)
+/* It travels in the socket itself, whose buffer then holds a fast sender back. */
+#define WIRE_PIECE_MAX 16000
+#define UPLOAD_TOO_LARGE "the upload is larger than %s, the server's max-upload"
 
 /* clang-format off */
 enum wire_type {
@@ -29,3 +33,9 @@ struct request_head {
 void put_request_head(struct message *message, const struct request_head *head);
 /* It borrows the message's text. */
 struct request_head get_request_head(struct message *message);
+
+#define NO_HANGUP ((struct pollfd){ -1 })
+
+/* These wait, and report by errno: ECANCELED once `hangup` is ready. */
+int wire_await(int socket, short events, struct pollfd hangup);
+int wire_send(int socket, const struct message *message, struct pollfd hangup);

@@ -1,24 +1,9 @@
 /* export and import. stockade-server does the work, as the jailer does not link libarchive. */
 #include "base/fd.h"
-#include "base/path.h"
 #include "cli/common.h"
+#include "cli/server.h"
 #include "jail/collect.h"
 #include "jail/life.h"
-
-#define SERVER_NAME "stockade-server"
-
-static char *find_server(struct error *err)
-{
-	autofree char *self = read_link(AT_FDCWD, "/proc/self/exe");
-	autofree char *folder = self ? path_parent(self) : NULL;
-	autofree char *server = self ? path_join(folder, SERVER_NAME) : NULL;
-
-	if (server && access(server, X_OK) == 0)
-		return take(server);
-	error_set(err, errno, "cannot run %s", server ?: SERVER_NAME);
-	error_append(err, "Install libarchive-dev, then run `make` and `make install` again");
-	return NULL;
-}
 
 /* Returns only on failure. `last` may be NULL. */
 static int become_server(const char *server, const char *operation, const struct jail *jail,

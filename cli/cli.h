@@ -33,6 +33,7 @@ struct subcommand {
 	bool takes_command; /* after its first `min_operands`, so those are not searched for options
 			     */
 	bool exits_as_command; /* so its own failures are all 125 */
+	bool loads_no_spec;    /* it hands its sources on, and is given an empty one */
 	size_t min_operands, max_operands;
 	/* Returns the exit status, or -1 to have `err` printed. */
 	int (*run)(const struct args *args, const struct spec *spec, struct error *err);
@@ -63,7 +64,7 @@ extern const struct subcommand run_command, create_command, exec_command, diff_c
 	session_close_command, job_start_command, job_ls_command, job_logs_command,
 	job_wait_command, job_cancel_command, codebase_import_command, codebase_ls_command,
 	codebase_rm_command, check_command, config_command, log_command, doctor_command,
-	export_command, import_command;
+	export_command, import_command, serve_command;
 
 bool every_key(const struct key *key);
 

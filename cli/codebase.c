@@ -50,6 +50,8 @@ static int list_codebases(const struct args *args, const struct spec *spec, stru
 
 		if (codebase_describe(&store, *id, &info, err) < 0 || info.is_private)
 			continue;
+		if (!*info.source)
+			codebase_measure(&store, *id, &info);
 		created = format_time(info.created_ns);
 		json_array_append_new(json, json_pack("{ss ss sI sI so}", "id", *id, "created",
 						      created, "files", (json_int_t)info.files,
@@ -74,7 +76,7 @@ const struct subcommand codebase_ls_command = {
 	.name = "codebase ls",
 	.usage = "[OPTIONS]",
 	.summary = "list stored codebases",
-	.details = "Lists the stored codebases, as they were when imported.",
+	.details = "Lists the stored codebases. An imported one has the size that it had then.",
 	.options = (const struct option[]){ OPTION_JSON, { 0 } },
 	.run = list_codebases,
 };

@@ -10,6 +10,7 @@
 #include "jail/environment.h"
 #include "jail/life.h"
 #include "jail/report.h"
+#include "jail/sessions.h"
 
 bool key_is_for_one_command(const struct key *key)
 {
@@ -104,15 +105,10 @@ int start_and_print_id(struct jail *jail, enum message_type type, const struct c
 {
 	scoped(message_free) struct message request = { .type = type };
 	scoped(client_close) struct client client = NEW_CLIENT(say_text);
-	scoped(strings_free) strings remarks = { 0 };
-	int event;
+	const char *id;
 
 	put_command(&request, command);
-	if (jail_ask(jail, &request, &client, err) < 0 ||
-	    (event = client_await(&client, CLIENT_ANSWERED, err)) < 0)
+	if (jail_ask(jail, &request, &client, err) < 0 || !(id = await_id(&client, command, err)))
 		return -1;
-	if (event == CLIENT_ANSWERED)
-		return printf("%s.%s\n", jail->name, get_text(&client.answer)) < 0;
-	report_remarks(&client.outcome, command, &remarks);
-	return fail(err, "%s", remarks.count ? remarks.at[0] : "the shell ended at once");
+	return printf("%s.%s\n", jail->name, id) < 0;
 }

@@ -5,11 +5,8 @@
 
 #include "base/fd.h"
 #include "base/path.h"
-#include "base/process.h"
 #include "base/text.h"
-#include "base/userns.h"
 #include "cli/output.h"
-#include "jail/collect.h"
 
 int open_named_jail(const struct spec *spec, const char *name, struct opened_jail *out,
 		    struct error *err)
@@ -23,24 +20,6 @@ void opened_jail_close(struct opened_jail *opened)
 {
 	jail_close(&opened->jail);
 	store_close(&opened->store);
-}
-
-void reach_own_files(void)
-{
-	struct error ignored;
-
-	userns_enter(&ignored);
-	raise_file_limit();
-}
-
-/* If this fails, the next one does the work. */
-void collect_in_background(const struct store *store)
-{
-	if (fork() != 0)
-		return;
-	if (process_detach((int[]){ store->dir, store->jails, store->trash }, 3) == 0)
-		store_collect(store);
-	_exit(0);
 }
 
 int open_jail_at(const struct spec *spec, const char *given, struct opened_jail *out,
@@ -117,12 +96,6 @@ void print_name_status(const struct change *change, const char *path)
 	printf("%c\t%s\n", change_status(change), quoted.data);
 }
 
-json_t *change_json(const struct change *change, const char *path)
-{
-	return json_pack("{ss# so}", "status", &(char){ change_status(change) }, 1, "path",
-			 json_text(path));
-}
-
 static json_t *rows_json(const char *const columns[], size_t width, const strings *cells)
 {
 	json_t *rows = json_array(), *row = NULL;
@@ -153,17 +126,6 @@ void print_rows(const struct args *args, const char *const columns[], const stri
 	vec_each(cell, cells)
 		strings_add(&all, *cell);
 	print_table(&all, width);
-}
-
-bool has_labels(const struct jail *jail, const strings *labels)
-{
-	vec_each(label, labels) {
-		char **found = pairs_find(&jail->spec.labels, *label);
-
-		if (!found || (strchr(*label, '=') && !streq(*found, *label)))
-			return false;
-	}
-	return true;
 }
 
 char *codebase_relative(const char *codebase, const char *given, struct error *err)

@@ -5,6 +5,7 @@
 
 #include "cli/cli.h"
 #include "fsview/plan.h"
+#include "jail/background.h"
 #include "jail/jail.h"
 
 struct opened_jail {
@@ -17,11 +18,6 @@ struct opened_jail {
 int open_named_jail(const struct spec *spec, const char *name, struct opened_jail *out,
 		    struct error *err);
 void opened_jail_close(struct opened_jail *opened);
-
-/* Lets us read whatever a jail wrote, whatever its mode. Without it, most things still work. */
-void reach_own_files(void);
-/* Frees what is no longer needed, in a process that outlives us. */
-void collect_in_background(const struct store *store);
 
 /* Opens NAME or NAME@LABEL. The label is NULL if there is none. */
 int open_jail_at(const struct spec *spec, const char *given, struct opened_jail *out,
@@ -37,10 +33,9 @@ int for_each_jail(const struct args *args, const struct spec *spec, const string
 int read_selection(const struct args *args, const struct jail *jail, struct selection *out,
 		   struct error *err);
 void print_name_status(const struct change *change, const char *path);
-json_t *change_json(const struct change *change, const char *path);
-/* apply.c. Returns the exit status, or -1. With `json` it appends to that instead of printing. */
+/* apply.c. Returns the exit status, or -1. With `json` it sets that instead of printing. */
 int apply_and_report(struct jail *jail, const struct selection *selection, bool dry_run,
-		     json_t *json, struct error *err);
+		     json_t **json, struct error *err);
 
 /* ls.c */
 const char *jail_state(const struct jail *jail);
@@ -50,9 +45,6 @@ json_t *jail_json(const struct jail *jail);
 /* As a table, or with --json as objects. The columns end in NULL. */
 void print_rows(const struct args *args, const char *const columns[], const strings *cells,
 		bool with_headings);
-
-/* Whether the jail has each label, given as KEY=VALUE or as KEY alone. */
-bool has_labels(const struct jail *jail, const strings *labels);
 
 /* A path as the user gave it, from the codebase's root. NULL if it lies outside. */
 char *codebase_relative(const char *codebase, const char *given, struct error *err);

@@ -1,107 +1,33 @@
 #include <stdio.h>
+#include <unistd.h>
 
-#include "base/fd.h"
-#include "base/path.h"
 #include "base/text.h"
 #include "cli/common.h"
 #include "cli/output.h"
-#include "fsview/ignore.h"
-#include "fsview/patch.h"
-#include "jail/review.h"
-#include "jail/snapshot.h"
+#include "jail/diff.h"
 
 #define WARNINGS_MAX 40
 
 struct differ {
-	const struct selection *selection;
+	struct diff diff;
 	enum {
 		AS_PATCH,
 		AS_STAT,
 		AS_NAMES,
 		AS_JSON
 	} form;
-	bool shows_all, for_terminal, coloured;
-	const struct territory *territory;
-	struct ignores *ignores;
+	bool for_terminal, coloured;
 	json_t *json;
 	strings cells; /* for --stat */
 	struct patch_stat total;
-	VEC(struct summary {
-		char *folder;
-		size_t files;
-	})
-	summaries;
 	size_t warnings;
 };
 
 static void differ_free(struct differ *differ)
 {
-	ignores_free(&differ->ignores);
+	diff_close(&differ->diff);
 	json_decref(differ->json);
 	strings_free(&differ->cells);
-	vec_each(summary, &differ->summaries)
-		free(summary->folder);
-	vec_free(&differ->summaries);
-}
-
-/* The codebase's own ignore files count, not the jail's: it could use those to hide its work. */
-static int open_ignore_file(void *context, const char *path)
-{
-	return open_regular(((const struct territory *)context)->host, path);
-}
-
-static bool is_named(const struct differ *differ, const char *path, size_t folder_length)
-{
-	vec_each(chosen, &differ->selection->paths)
-		if (path_under(*chosen, path) && strlen(*chosen) >= folder_length)
-			return true;
-	return false;
-}
-
-/* A list of names is short enough with the ignored folders, and a build's products are in them. */
-static bool sum_up(struct differ *differ, const char *path)
-{
-	size_t length = git_folder_length(path);
-
-	if (!length && differ->form <= AS_STAT)
-		length = ignored_folder_length(differ->ignores, path);
-	if (!length || differ->shows_all || is_named(differ, path, length))
-		return false;
-	for (size_t i = differ->summaries.count; i--;) {
-		struct summary *summary = &differ->summaries.at[i];
-
-		if (strlen(summary->folder) == length && memcmp(summary->folder, path, length) == 0)
-			return ++summary->files;
-	}
-	vec_push(&differ->summaries, (struct summary){ xstrndup(path, length), 1 });
-	return true;
-}
-
-struct opened_side {
-	struct patch_side side;
-	char *target;
-};
-
-static void side_close(struct opened_side *opened)
-{
-	close_fd(&opened->side.fd);
-	free(opened->target);
-}
-
-static int side_open(const struct differ *differ, const struct stack *stack, const char *path,
-		     const struct version *version, struct opened_side *out)
-{
-	int root = version->mode ? version_root(stack, differ->territory->host, version) : -1;
-	autoclose int link = -1;
-
-	out->side.mode = version->mode;
-	if (S_ISREG(version->mode))
-		return out->side.fd = open_regular(root, path);
-	if (!S_ISLNK(version->mode))
-		return 0;
-	link = open_beneath(root, path, O_PATH | O_NOFOLLOW);
-	out->side.link_target = out->target = link < 0 ? NULL : read_link(link, "");
-	return out->target ? 0 : -1;
 }
 
 static void add_stat(struct differ *differ, const char *path, struct patch_stat counted)
@@ -117,48 +43,39 @@ static void add_stat(struct differ *differ, const char *path, struct patch_stat 
 	differ->total.removed += counted.removed;
 }
 
-static int show_contents(struct differ *differ, const struct change *change, const char *path,
-			 struct error *err)
+static int show_patch(void *context, const struct file_patch *patch, struct error *err)
 {
-	scoped(side_close) struct opened_side old = { .side.fd = -1 }, new = { .side.fd = -1 };
+	struct differ *differ = context;
 	struct patch_stat counted;
-	struct file_patch patch;
 
-	if (side_open(differ, &differ->territory->old, change->path, &change->old, &old) < 0 ||
-	    side_open(differ, &differ->territory->new, change->path, &change->new, &new) < 0)
-		return errno == ENOENT ? 0 : fail_errno(err, "read %s", path);
-	patch = (struct file_patch){ path, old.side, new.side };
 	if (differ->form == AS_PATCH)
-		return patch_write(stdout, &patch, differ->for_terminal, differ->coloured, err);
-	if (patch_measure(&patch, &counted, err) < 0)
+		return patch_write(stdout, patch, differ->for_terminal, differ->coloured, err);
+	if (patch_measure(patch, &counted, err) < 0)
 		return -1;
-	add_stat(differ, path, counted);
+	add_stat(differ, patch->path, counted);
 	return 0;
 }
 
-static int show_change(struct differ *differ, const struct change *change, struct error *err)
+static int show_change(struct differ *differ, struct error *err)
 {
-	autofree char *path = territory_shown_path(differ->territory, change->path),
-		      *objection = NULL;
+	struct diff *diff = &differ->diff;
 
-	if (change_is_directory(change) || !selection_includes(differ->selection, path))
-		return 0;
-	objection = is_special(change->new.mode)
-			    ? xstrdup("it is not a file, a folder or a link")
-			    : territory_objection(differ->territory, change, false);
-	if (objection && differ->form != AS_JSON && differ->warnings++ < WARNINGS_MAX)
-		say("held back by apply: %s: %s", path, objection);
-	if (!(objection && differ->form == AS_JSON) && sum_up(differ, path))
+	if (diff->objection && differ->form != AS_JSON && differ->warnings++ < WARNINGS_MAX)
+		say("held back by apply: %s: %s", diff->path, diff->objection);
+	/* A list of names is short enough with the ignored folders, and a build's products are in
+	 * them. */
+	if (!(diff->objection && differ->form == AS_JSON) &&
+	    diff_sums_up(diff, differ->form <= AS_STAT))
 		return 0;
 	if (differ->form == AS_JSON) {
-		json_t *entry = change_json(change, path);
+		json_t *entry = change_json(diff->change, diff->path);
 
-		json_object_set_new(entry, "held_back", json_text(objection));
+		json_object_set_new(entry, "held_back", json_text(diff->objection));
 		return json_array_append_new(differ->json, entry);
 	}
 	if (differ->form != AS_NAMES)
-		return show_contents(differ, change, path, err);
-	print_name_status(change, path);
+		return diff_with_patch(diff, show_patch, differ, err);
+	print_name_status(diff->change, diff->path);
 	return 0;
 }
 
@@ -175,7 +92,7 @@ static void finish(struct differ *differ)
 	if (differ->warnings > WARNINGS_MAX)
 		say("held back by apply: %zu more. List them with --json",
 		    differ->warnings - WARNINGS_MAX);
-	vec_each(summary, &differ->summaries) {
+	vec_each(summary, &differ->diff.summaries) {
 		autofree char *count = count_of(summary->files, "file");
 
 		say("not shown: %s changed in %s. Show them with --all", count, summary->folder);
@@ -193,7 +110,7 @@ static int choose_form(const struct args *args, struct differ *differ, struct er
 		       : stat			    ? AS_STAT
 						    : AS_PATCH;
 	differ->json = json_array();
-	differ->shows_all = option_value(args, "--all");
+	differ->diff.shows_all = option_value(args, "--all");
 	differ->for_terminal = isatty(STDOUT_FILENO) || option_value(args, "--color");
 	differ->coloured = option_value(args, "--color") ||
 			   (differ->for_terminal && !*(getenv("NO_COLOR") ?: ""));
@@ -204,33 +121,18 @@ static int diff(const struct args *args, const struct spec *spec, struct error *
 {
 	scoped(opened_jail_close) struct opened_jail opened = NO_OPENED_JAIL;
 	scoped(selection_free) struct selection selection = { 0 };
-	scoped(review_close) struct review review = { 0 };
-	scoped(differ_free) struct differ differ = { &selection };
-	const char *from = option_value(args, "--from"), *at;
-	struct snapshot earlier, later;
+	scoped(differ_free) struct differ differ = { .diff.selection = &selection };
+	const char *at;
 
 	reach_own_files();
 	if (choose_form(args, &differ, err) < 0 ||
 	    open_jail_at(spec, args->operands.at[0], &opened, &at, err) < 0 ||
 	    read_selection(args, &opened.jail, &selection, err) < 0 ||
-	    jail_take_turn(&opened.jail, err) < 0 ||
-	    (from && snapshot_read(&opened.jail, from, &earlier, err) < 0) ||
-	    (at && snapshot_read(&opened.jail, at, &later, err) < 0) ||
-	    review_open(&opened.jail,
-			&(struct review_order){ at ? &later.chain : NULL,
-						from ? &earlier.chain : NULL },
-			&review, err) < 0)
+	    diff_open(&differ.diff, &opened.jail, option_value(args, "--from"), at, err) < 0)
 		return -1;
-	/* A pager may keep us for long. */
-	jail_end_turn(&opened.jail);
-	differ.ignores = ignores_new(open_ignore_file, review.territories);
-	review_each(territory, &review)
-	{
-		differ.territory = territory;
-		vec_each(change, &territory->list)
-			if (show_change(&differ, change, err) < 0)
-				return -1;
-	}
+	while (diff_next(&differ.diff))
+		if (show_change(&differ, err) < 0)
+			return -1;
 	finish(&differ);
 	return 0;
 }

@@ -5,7 +5,7 @@
 #include "cli/output.h"
 #include "config/units.h"
 #include "jail/jobs.h"
-#include "jail/life.h"
+#include "jail/sessions.h"
 
 static int start_job(const struct args *args, const struct spec *spec, struct error *err)
 {
@@ -173,16 +173,11 @@ const struct subcommand job_wait_command = {
 static int cancel_job(const struct args *args, const struct spec *spec, struct error *err)
 {
 	scoped(opened_job_close) struct opened_job opened = NO_OPENED_JOB;
-	scoped(message_free) struct message request = { .type = ASK_CLOSE };
-	scoped(client_close) struct client client = NEW_CLIENT(NULL);
 
 	if (open_job(args, spec, &opened, err) < 0)
 		return -1;
-	put_text(&request, opened.job.id);
-	if (jail_ask_if_running(&opened.opened.jail, &request, &client, err) < 0 ||
-	    client_await(&client, CLIENT_ANSWERED, err) < 0)
-		return err->code == ESRCH ? 0 : -1;
-	return 0;
+	return task_close(&opened.opened.jail, opened.job.id, err) < 0 && err->code != ESRCH ? -1
+											     : 0;
 }
 
 const struct subcommand job_cancel_command = {

@@ -65,7 +65,7 @@ static int ls(const struct args *args, const struct spec *spec, struct error *er
 		if (jail_find(&store, *name, &jail, err) < 0 ||
 		    (jail_load(&jail, err) < 0 && !jail_exists(&jail)))
 			continue;
-		if (jail_has_expired(&jail) || !has_labels(&jail, &labels))
+		if (jail_has_expired(&jail) || !spec_has_labels(&jail.spec, &labels))
 			continue;
 		add_row(&cells, &jail);
 		json_array_append_new(json, jail_json(&jail));

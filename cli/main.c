@@ -44,6 +44,7 @@ static const struct subcommand *const subcommands[] = {
 	&config_command,
 	&log_command,
 	&doctor_command,
+	&serve_command,
 	NULL,
 };
 
@@ -85,7 +86,7 @@ static int perform(const struct subcommand *subcommand, char **argv, struct erro
 	/* Under --only-config, even those for an existing jail must not widen the file. */
 	if (subcommand->takes_key != every_key && !sources.only_file)
 		sources.flags.count = 0;
-	if (spec_load(&sources, &spec, err) < 0) {
+	if (!subcommand->loads_no_spec && spec_load(&sources, &spec, err) < 0) {
 		err->code = MISUSE_CODE;
 		return -1;
 	}

@@ -28,7 +28,7 @@ static int add_labelled(const struct store *store, const strings *labels, string
 	vec_each(name, &all) {
 		scoped(jail_close) struct jail jail = NO_JAIL;
 
-		if (jail_open(store, *name, &jail, err) == 0 && has_labels(&jail, labels))
+		if (jail_open(store, *name, &jail, err) == 0 && spec_has_labels(&jail.spec, labels))
 			strings_add(names, *name);
 	}
 	return 0;

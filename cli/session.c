@@ -1,25 +1,20 @@
 #include <stdio.h>
 
 #include "base/fd.h"
-#include "base/path.h"
 #include "base/text.h"
 #include "cli/command.h"
 #include "cli/output.h"
-#include "jail/life.h"
+#include "jail/sessions.h"
 
 static int open_session(const struct args *args, const struct spec *spec, struct error *err)
 {
 	scoped(opened_jail_close) struct opened_jail opened = NO_OPENED_JAIL;
 	scoped(command_free) struct command command = { 0 };
-	char *shell = (char *)option_value(args, "--shell") ?: "/bin/sh";
-	/* bash would otherwise read its start-up files, and edit and echo its input. */
-	char *const bash[] = { shell, "--norc", "--noediting", "-i", NULL }, *const other[] = {
-		shell, "-i", NULL
-	};
+	scoped(strings_free) strings words = { 0 };
 
+	session_words(option_value(args, "--shell") ?: "/bin/sh", &words);
 	if (open_named_jail(spec, args->operands.at[0], &opened, err) < 0 ||
-	    plan_command(&opened.jail, streq(path_name(shell), "bash") ? bash : other, args,
-			 &command, err) < 0)
+	    plan_command(&opened.jail, words.at, args, &command, err) < 0)
 		return -1;
 	return start_and_print_id(&opened.jail, ASK_SESSION, &command, err);
 }
@@ -39,19 +34,14 @@ const struct subcommand session_open_command = {
 	.run = open_session,
 };
 
-/* A jail without a keeper has no sessions, and is not started to be told so. */
-static int ask_about_session(const struct jail *jail, const struct message *request,
-			     struct client *client, struct error *err)
+static int explain(struct error *err)
 {
-	if (jail_ask_if_running(jail, request, client, err) == 0)
-		return 0;
 	return err->code == ESRCH ? fail(err, NO_SUCH_SESSION) : -1;
 }
 
 static int call(const struct args *args, const struct spec *spec, struct error *err)
 {
 	scoped(opened_jail_close) struct opened_jail opened = NO_OPENED_JAIL;
-	scoped(message_free) struct message request = { .type = ASK_CALL };
 	scoped(client_close) struct client client = NEW_CLIENT(say_text);
 	scoped(buf_free) struct buf text = { 0 };
 	const char *id = open_jail_of(spec, args->operands.at[0], 's', &opened, err),
@@ -66,12 +56,11 @@ static int call(const struct args *args, const struct spec *spec, struct error *
 		return fail_in(err, "--timeout");
 	for (size_t i = 1; i < args->operands.count; i++)
 		buf_printf(&text, "%s%s", i > 1 ? " " : "", args->operands.at[i]);
-	put_text(&request, id);
-	put_number(&request, option_value(args, "--stdin") != NULL);
-	put_number(&request, timeout);
-	put_text(&request, buf_text(&text));
-	if (ask_about_session(&opened.jail, &request, &client, err) < 0)
-		return -1;
+	if (session_ask(&opened.jail,
+			&(struct session_call){ id, buf_text(&text), option_value(args, "--stdin"),
+						timeout },
+			&client, err) < 0)
+		return explain(err);
 	return see_through(
 		&client,
 		&(struct showing){ &opened.jail, &(struct command){ 0 }, &terminal, report }, err);
@@ -102,18 +91,12 @@ static int list_sessions(const struct args *args, const struct spec *spec, struc
 {
 	static const char *const columns[] = { "id", "shell", "state", NULL };
 	scoped(opened_jail_close) struct opened_jail opened = NO_OPENED_JAIL;
-	scoped(client_close) struct client client = NEW_CLIENT(NULL);
 	scoped(strings_free) strings cells = { 0 };
 
-	if (open_named_jail(spec, args->operands.at[0], &opened, err) < 0)
+	if (open_named_jail(spec, args->operands.at[0], &opened, err) < 0 ||
+	    session_list(&opened.jail, &cells, err) < 0)
 		return -1;
-	if (jail_ask_if_running(&opened.jail, &(struct message){ ASK_SESSIONS }, &client, err) ==
-		    0 &&
-	    client_await(&client, CLIENT_ANSWERED, err) >= 0)
-		get_strings(&client.answer, &cells);
-	else if (err->code != ESRCH)
-		return -1;
-	for (size_t i = 0; i < cells.count; i += ARRAY_LEN(columns) - 1)
+	for (size_t i = 0; i < cells.count; i += SESSION_COLUMNS)
 		str_replace(&cells.at[i], xformat("%s.%s", opened.jail.name, cells.at[i]));
 	print_rows(args, columns, &cells, true);
 	return 0;
@@ -133,17 +116,11 @@ const struct subcommand session_ls_command = {
 static int close_session(const struct args *args, const struct spec *spec, struct error *err)
 {
 	scoped(opened_jail_close) struct opened_jail opened = NO_OPENED_JAIL;
-	scoped(message_free) struct message request = { .type = ASK_CLOSE };
-	scoped(client_close) struct client client = NEW_CLIENT(NULL);
 	const char *id = open_jail_of(spec, args->operands.at[0], 's', &opened, err);
 
 	if (!id)
 		return -1;
-	put_text(&request, id);
-	return ask_about_session(&opened.jail, &request, &client, err) < 0 ||
-			       client_await(&client, CLIENT_ANSWERED, err) < 0
-		       ? -1
-		       : 0;
+	return task_close(&opened.jail, id, err) < 0 ? explain(err) : 0;
 }
 
 const struct subcommand session_close_command = {

@@ -95,6 +95,17 @@ const char *spec_origin(const struct spec *spec, const char *section, const char
 	return setting ? setting->origin : "default";
 }
 
+bool spec_has_labels(const struct spec *spec, const strings *labels)
+{
+	vec_each(label, labels) {
+		char **found = pairs_find(&spec->labels, *label);
+
+		if (!found || (strchr(*label, '=') && !streq(*found, *label)))
+			return false;
+	}
+	return true;
+}
+
 const char *level_name(enum level level)
 {
 	static const char *const names[] = { "none", "view", "read", "write" };

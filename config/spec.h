@@ -115,5 +115,8 @@ const struct setting *spec_setting(const struct spec *spec, const struct key *ke
 /* Where such a key got its value, for errors. */
 const char *spec_origin(const struct spec *spec, const char *section, const char *name);
 
+/* Whether it has each label, given as KEY=VALUE or as KEY alone. */
+bool spec_has_labels(const struct spec *spec, const strings *labels);
+
 const char *level_name(enum level level);
 bool is_stored_id(const char *text);

@@ -26,6 +26,8 @@ int client_hear(struct client *client, struct error *err)
 	case TELL_NOTICE:
 		if (client->on_notice)
 			client->on_notice(get_text(&news));
+		else if (client->notices)
+			strings_add(client->notices, get_text(&news));
 		return CLIENT_NOTICE;
 	case TELL_READY:
 		return CLIENT_READY;

@@ -9,6 +9,7 @@ struct client {
 	struct streams streams;		     /* once the command has started */
 	struct message answer;
 	struct outcome outcome; /* once it has ended */
+	strings *notices;	/* where to keep them, or NULL */
 };
 
 enum client_event {

@@ -52,7 +52,7 @@ enum message_type {
 	INIT_HUNT,     /* id whose first process is spared or 0, first and last tag, signal */
 	INIT_CLEAR,    /* end every process */
 	/* Init to keeper */
-	INIT_BUILT,    /* from the builder: notices, and struct root */
+	INIT_BUILT,    /* from init: the stage, for the builder. To init: the root is built */
 	INIT_READY,    /* the seccomp listener */
 	INIT_SPAWNED,  /* id, streams. Also answers INIT_CALL, with no streams if that failed */
 	INIT_EXITED,   /* id, exit */

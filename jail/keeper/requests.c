@@ -52,7 +52,9 @@ int keeper_refresh(struct keeper *keeper, bool for_command, struct error *err)
 		brokerage_retire(&keeper->brokerage);
 	keeper->refresher.has_new_aliases = false;
 	if (result == 0)
-		return 0;
+		return for_command ? network_revive(&keeper->network, keeper->spec,
+						    keeper->init.pidfd, keeper->log, err)
+				   : 0;
 	log_write(keeper->log, LOG_NOTICE, "stop", "the rules can no longer be kept", err->text);
 	vec_each(task, &keeper->tasks)
 		message_send_text((*task)->client, TELL_NOTICE, err->text);
@@ -349,7 +351,7 @@ static void hear_client(struct keeper *keeper, struct peer *peer)
 void hear_peer(struct keeper *keeper, void *object)
 {
 	struct peer *peer = object;
-	char bytes[65536];
+	static char bytes[65536]; /* on the stack, each request would touch all its pages */
 	ssize_t size;
 
 	if (peer->kind == PEER_CLIENT)

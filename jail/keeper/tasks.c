@@ -202,7 +202,7 @@ void hear_task_client(struct keeper *keeper, void *object)
 
 static void store_output(struct task *task, int stream, size_t limit)
 {
-	char bytes[65536];
+	static char bytes[65536];
 
 	for (size_t stored = 0; stored < limit;) {
 		ssize_t size = read(task->streams.pipes[stream], bytes, sizeof bytes);

@@ -1,0 +1,77 @@
+/* One request as a worker's handler sees it, and its reply. */
+#pragma once
+
+#include <nettle/md5.h>
+
+#include "api/encoding.h"
+#include "api/fields.h"
+#include "api/reason.h"
+#include "api/service.h"
+#include "api/target.h"
+#include "api/wire.h"
+#include "jail/codebase.h"
+#include "jail/jail.h"
+
+#define TYPE_JSON "application/json"
+#define TYPE_EVENTS "application/x-ndjson"
+#define TYPE_BYTES "application/octet-stream"
+
+struct worker {
+	const struct service *service;
+	int socket;
+	struct store store;
+	struct jail jail; /* that of the latest request */
+};
+
+struct call {
+	const struct service *service;
+	const struct store *store;
+	int socket; /* it is hung up on when the client does */
+	struct request_head head;
+	const char *body;
+	size_t body_size;
+	struct target target;
+	struct fields fields;
+
+	/* The route's subject. A session or a job is its jail, and its id within that. */
+	struct codebase_info codebase;
+	struct jail *jail;
+	const char *inner_id;
+
+	struct {
+		bool is_wanted, has_ended;
+		struct message piece;
+		uint64_t size;
+		struct md5_ctx digest;
+	} upload;
+
+	struct {
+		const char *type;
+		struct buf unsent; /* a handler may add to it, and then calls reply_push */
+		bool has_begun;
+		json_t *beside_error;
+	} reply;
+};
+
+struct call call_new(struct worker *worker, struct message *request);
+/* Ends the reply, given the handler's result. Fails if the worker can take no other request. */
+int call_finish(struct call *call, int result, const struct error *err);
+void call_close(struct call *call);
+
+bool call_accepts(const struct call *call, const char *type);
+/* Lets some time pass. Fails if the client has hung up. */
+int call_pause(const struct call *call, int milliseconds, struct error *err);
+
+/* The next bytes of the upload: how many, 0 at its end, or -1. */
+ssize_t upload_next(struct call *call, const void **bytes, struct error *err);
+int upload_to_file(struct call *call, int file, struct error *err);
+/* Adds the upload's size and checksum to an object, and returns that. */
+json_t *with_upload(struct call *call, json_t *object);
+
+/* Takes the value. */
+int reply_json(struct call *call, json_t *value);
+/* Sends what is unsent, if there is enough of it or `at_once`. It waits for a slow client. */
+int reply_push(struct call *call, bool at_once, struct error *err);
+/* Adds `"NAME":"BYTES"`; as text, with NAMEBase64 beside it if they are not UTF-8. */
+int reply_bytes(struct call *call, const char *name, const char *bytes, size_t size, bool as_base64,
+		struct error *err);

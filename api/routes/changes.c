@@ -1,0 +1,173 @@
+/* diff and apply. */
+#include <sys/param.h>
+
+#include "api/routes/routes.h"
+#include "api/routes/snapshots.h"
+#include "base/path.h"
+#include "base/text.h"
+#include "config/keys.h"
+#include "jail/background.h"
+#include "jail/diff.h"
+
+#define TYPE_PATCH "text/x-diff"
+#define SELECTED_MAX 10000
+
+static int read_selection(struct call *call, const char *name, struct selection *out,
+			  struct error *err)
+{
+	scoped(strings_free) strings paths = { 0 }, excluded = { 0 };
+	struct pattern pattern;
+
+	field_texts(&call->fields, name, SELECTED_MAX, &paths);
+	field_texts(&call->fields, "exclude", SELECTED_MAX, &excluded);
+	if (fields_check(&call->fields) < 0)
+		return -1;
+	vec_each(given, &paths) {
+		scoped(buf_free) struct buf path = { 0 };
+
+		if (clean_path(path_under(WORKSPACE, *given) ?: *given, &path, err) < 0)
+			return -1;
+		strings_take(&out->paths, buf_take(&path));
+	}
+	vec_each(text, &excluded) {
+		if (pattern_parse(*text, PLAIN_AT_ANY_DEPTH, &pattern, err) < 0) {
+			error_prefix(err, "exclude: bad pattern \"%.200s\"", *text);
+			return blame(err, INVALID_ARGUMENT);
+		}
+		vec_push(&out->excluded, pattern);
+	}
+	return 0;
+}
+
+struct patcher {
+	struct call *call;
+	bool is_raw, is_cut;
+	struct buf held;
+	FILE *stream;
+};
+
+static void patcher_close(struct patcher *patcher)
+{
+	if (patcher->stream)
+		fclose(patcher->stream);
+	buf_free(&patcher->held);
+}
+
+static ssize_t take_patch(void *context, const char *bytes, size_t size)
+{
+	struct patcher *patcher = context;
+	size_t room = max_output(patcher->call->service) - patcher->held.length;
+	struct error ignored;
+
+	if (patcher->is_raw) {
+		buf_add(&patcher->call->reply.unsent, bytes, size);
+		return reply_push(patcher->call, false, &ignored) < 0 ? 0 : (ssize_t)size;
+	}
+	buf_add(&patcher->held, bytes, MIN(size, room));
+	patcher->is_cut = size > room;
+	return patcher->is_cut ? 0 : (ssize_t)size;
+}
+
+static int write_patch(void *context, const struct file_patch *patch, struct error *err)
+{
+	return patch_write(((struct patcher *)context)->stream, patch, false, false, err);
+}
+
+/* A patch that is cut ends with a whole file's, so that what there is can be applied. */
+static int write_patches(struct patcher *patcher, struct diff *diff, struct error *err)
+{
+	if (!(patcher->stream =
+		      fopencookie(patcher, "w", (cookie_io_functions_t){ .write = take_patch })))
+		return fail_errno(err, "write the patch");
+	while (diff_next(diff)) {
+		size_t whole = patcher->held.length;
+		int result = diff_sums_up(diff, true)
+				     ? 0
+				     : diff_with_patch(diff, write_patch, patcher, err);
+
+		if (fflush(patcher->stream) == 0 && !ferror(patcher->stream) && result == 0)
+			continue;
+		buf_resize(&patcher->held, whole);
+		if (patcher->is_cut)
+			return 0;
+		return result ?: fail_errno(err, "write the patch");
+	}
+	return 0;
+}
+
+static int add_changes(struct call *call, struct diff *diff, struct error *err)
+{
+	buf_add_text(&call->reply.unsent, "{\"changes\":[");
+	for (size_t count = 0; diff_next(diff);) {
+		json_t *change;
+
+		if (!diff->objection && diff_sums_up(diff, false))
+			continue;
+		change = change_json(diff->change, diff->path);
+		json_object_set_new(change, "heldBack", json_text(diff->objection));
+		buf_add_text(&call->reply.unsent, count++ ? "," : "");
+		add_json(&call->reply.unsent, change, false);
+		if (reply_push(call, false, err) < 0)
+			return -1;
+	}
+	buf_add_text(&call->reply.unsent, "],");
+	return 0;
+}
+
+int get_diff(struct call *call, struct error *err)
+{
+	scoped(selection_free) struct selection selection = { 0 };
+	scoped(diff_close) struct diff diff = { &selection,
+						field_flag(&call->fields, "all", false) };
+	scoped(patcher_close) struct patcher patcher = { call, call_accepts(call, TYPE_PATCH) };
+	const char *from = field_text(&call->fields, "from"), *at = field_text(&call->fields, "at");
+
+	if (read_selection(call, "path", &selection, err) < 0 || check_label(call, from, err) < 0 ||
+	    check_label(call, at, err) < 0 || diff_open(&diff, call->jail, from, at, err) < 0)
+		return -1;
+	call->reply.type = patcher.is_raw ? TYPE_PATCH : TYPE_JSON;
+	if (patcher.is_raw)
+		return write_patches(&patcher, &diff, err);
+	if (add_changes(call, &diff, err) < 0 || write_patches(&patcher, &diff, err) < 0 ||
+	    reply_bytes(call, "patch", buf_text(&patcher.held), patcher.held.length, false, err) <
+		    0)
+		return -1;
+	buf_printf(&call->reply.unsent, ",\"truncated\":%s}\n", patcher.is_cut ? "true" : "false");
+	return 0;
+}
+
+static bool may_apply(const struct service *service)
+{
+	return spec_setting(service->spec, key_find("server", "allow-apply"))
+		       ? service->spec->server.allow_apply
+		       : service->is_private;
+}
+
+int apply_changes(struct call *call, struct error *err)
+{
+	scoped(selection_free) struct selection selection = { .force = field_flag(&call->fields,
+										  "force", false) };
+	scoped(delivery_close) struct delivery delivery = { 0 };
+	bool dry_run = field_flag(&call->fields, "dry_run", false);
+	json_t *report;
+
+	if (!may_apply(call->service))
+		return refuse(
+			err, EXCEEDS_SERVER_POLICY,
+			"the server does not apply changes. Its owner can run `stockade apply %s`, "
+			"or set [server] allow-apply = yes",
+			call->jail->name);
+	if (read_selection(call, "paths", &selection, err) < 0 ||
+	    jail_deliver(call->jail, &selection, dry_run, &delivery, err) < 0)
+		return -1;
+	collect_in_background(call->store);
+	report = json_pack("{so so}", "changes", delivery_json(&delivery, dry_run), "notices",
+			   json_texts(&delivery.notices));
+	if (delivery_would_write(&delivery, dry_run))
+		return reply_json(call, report);
+	call->reply.beside_error = report;
+	return refuse(err, CONFLICT,
+		      "nothing was applied, as the codebase has changed too. Leave the conflicts "
+		      "out with "
+		      "exclude, or take the sandbox's side with force");
+}

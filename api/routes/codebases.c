@@ -1,0 +1,160 @@
+#include <linux/openat2.h>
+
+#include "api/routes/page.h"
+#include "api/routes/routes.h"
+#include "api/subject.h"
+#include "base/fd.h"
+#include "base/text.h"
+#include "jail/background.h"
+#include "jail/catalog.h"
+#include "jail/collect.h"
+#include "jail/upload.h"
+
+#define NAME_SIZE_MAX 1024
+
+static json_t *codebase_json(const struct call *call, const char *id, struct codebase_info *info)
+{
+	codebase_measure(call->store, id, info);
+	return json_pack("{ss so so so sI so so}", "id", id, "name",
+			 json_text(info->name ?: info->source), "ownerId",
+			 json_text(info->owner ?: ""), "size", json_count(info->bytes), "fileCount",
+			 (json_int_t)info->files, "createdAt", json_time(info->created_ns),
+			 "updatedAt", json_time(info->updated_ns));
+}
+
+static char *read_name(struct fields *fields, const char *field)
+{
+	const char *name = field_text(fields, field) ?: "";
+
+	if (strlen(name) > NAME_SIZE_MAX)
+		field_fault(fields, field, "give at most %d bytes", NAME_SIZE_MAX);
+	return xstrdup(name);
+}
+
+int create_codebase(struct call *call, struct error *err)
+{
+	scoped(codebase_info_free) struct codebase_info info = {
+		.name = read_name(&call->fields, "name"),
+		.owner = read_name(&call->fields, "owner_id"),
+		.project = xstrdup(call->head.project),
+	};
+	autofree char *id = NULL;
+
+	if (fields_check(&call->fields) < 0 ||
+	    !(id = codebase_create(call->store, &info, NULL, NULL, err)) ||
+	    find_codebase(call, id, &call->codebase, err) < 0)
+		return -1;
+	return reply_json(call, codebase_json(call, id, &call->codebase));
+}
+
+int list_codebases(struct call *call, struct error *err)
+{
+	scoped(page_free) struct page page = page_begin(call, "codebases");
+	scoped(strings_free) strings ids = { 0 };
+	const char *owner = field_text(&call->fields, "owner_id");
+
+	if (fields_check(&call->fields) < 0 ||
+	    store_list(call->store, STORE_CODEBASES, &ids, err) < 0)
+		return -1;
+	vec_each(id, &ids) {
+		scoped(codebase_info_free) struct codebase_info info = { 0 };
+
+		if (page_wants(&page, *id) && find_codebase(call, *id, &info, err) == 0 &&
+		    (!owner || streq(owner, info.owner ?: "")))
+			page_add(&page, *id, codebase_json(call, *id, &info));
+	}
+	return page_end(&page);
+}
+
+int get_codebase(struct call *call, struct error *err)
+{
+	(void)err;
+	return reply_json(call, codebase_json(call, call->target.id, &call->codebase));
+}
+
+int delete_codebase(struct call *call, struct error *err)
+{
+	if (codebase_remove(call->store, call->target.id, err) < 0)
+		return err->code ? -1
+				 : refuse(err, CODEBASE_IN_USE,
+					  "sandboxes are working on the codebase. List them with: "
+					  "GET /v1/sandboxes?codebase_id=%s, and delete them first",
+					  call->target.id);
+	collect_in_background(call->store);
+	return reply_json(call, json_object());
+}
+
+/* A link is followed as long as it stays in the codebase. */
+static int open_in_codebase(const struct call *call, const char *given, int flags, struct buf *path,
+			    struct error *err)
+{
+	autoclose int tree = codebase_open(call->store, call->target.id);
+	int fd;
+
+	if (clean_path(given, path, err) < 0)
+		return -1;
+	fd = open_resolving(tree, path->length ? path->data : ".", flags, 0, RESOLVE_BENEATH);
+	if (fd < 0 && errno == EXDEV)
+		return refuse(err, INVALID_PATH, "%s leads out of the codebase, through a link",
+			      given);
+	return fd < 0 ? fail_file(err, "read %s", given) : fd;
+}
+
+int list_codebase_files(struct call *call, struct error *err)
+{
+	scoped(page_free) struct page page = page_begin(call, "files");
+	scoped(buf_free) struct buf path = { 0 }, catalog = { 0 };
+	struct catalog_order order = { field_flag(&call->fields, "recursive", false), page.after,
+				       page.size + 1 };
+	const char *given = field_text(&call->fields, "path") ?: "";
+	autoclose int dir = -1;
+
+	if (fields_check(&call->fields) < 0 ||
+	    (dir = open_in_codebase(call, given, O_RDONLY | O_DIRECTORY, &path, err)) < 0)
+		return -1;
+	if (catalog_folder(dir, &order, &catalog) < 0)
+		return fail_errno(err, "list %s", given);
+	return page_of_files(&page, buf_text(&catalog), buf_text(&path));
+}
+
+int get_codebase_file(struct call *call, struct error *err)
+{
+	scoped(buf_free) struct buf path = { 0 };
+	autoclose int file =
+		open_in_codebase(call, call->target.path, O_RDONLY | O_NONBLOCK, &path, err);
+	struct buf *out = &call->reply.unsent;
+	ssize_t size;
+
+	if (file < 0)
+		return -1;
+	call->reply.type = TYPE_BYTES;
+	while ((size = read(file, buf_room(out, WIRE_PIECE_MAX), WIRE_PIECE_MAX)) > 0) {
+		buf_resize(out, out->length + (size_t)size);
+		if (reply_push(call, false, err) < 0)
+			return -1;
+	}
+	return size < 0 ? fail_file(err, "read %s", call->target.path) : 0;
+}
+
+int put_codebase_file(struct call *call, struct error *err)
+{
+	scoped(upload_close) struct upload upload = NO_UPLOAD;
+	scoped(buf_free) struct buf path = { 0 };
+	mode_t mode = field_mode(&call->fields, "mode");
+	autoclose int tree = codebase_open(call->store, call->target.id), old = -1, file = -1;
+	struct stat st = { .st_mode = 0644 };
+
+	if (fields_check(&call->fields) < 0 || clean_path(call->target.path, &path, err) < 0 ||
+	    upload_open(call->store, &upload, err) < 0)
+		return -1;
+	if ((old = open_regular(tree, buf_text(&path))) >= 0)
+		fstat(old, &st);
+	if ((file = make_file(upload.root, buf_text(&path), mode ?: st.st_mode)) < 0)
+		return fail_file(err, "write %s", call->target.path);
+	if (upload_to_file(call, file, err) < 0 ||
+	    upload_commit(&upload, call->target.id, path.data, err) < 0)
+		return blame_file(err);
+	return reply_json(call,
+			  with_upload(call, json_pack("{ss so}", "codebaseId", call->target.id,
+						      "filePath", json_text(path.data))));
+}

@@ -1,0 +1,244 @@
+#include "jail/jobs.h"
+
+#include <sys/param.h>
+
+#include "api/routes/errands.h"
+#include "api/routes/output.h"
+#include "api/routes/page.h"
+#include "api/routes/routes.h"
+#include "api/routes/sandbox.h"
+#include "api/subject.h"
+#include "base/fd.h"
+#include "base/process.h"
+#include "base/text.h"
+#include "jail/life.h"
+#include "jail/sessions.h"
+
+static json_t *job_json(const struct jail *jail, const struct job *job)
+{
+	return json_pack(
+		"{so ss so so so so so so}", "id", json_sprintf("%s.%s", jail->name, job->id),
+		"sandboxId", jail->name, "status", json_enum("JOB_STATUS_", job_state(job)),
+		"command", json_text(job->command), "exitCode",
+		job->is_running || job->status < 0 ? json_null() : json_integer(job->status),
+		"endedBy", json_text(job->ended_by ?: ""), "startedAt", json_time(job->started_ns),
+		"finishedAt", json_time(job->is_running ? 0 : job->ended_ns));
+}
+
+static int find_job(struct call *call, struct job *out, struct error *err)
+{
+	if (fields_check(&call->fields) < 0)
+		return -1;
+	if (job_open(call->jail->dir, call->inner_id, out, err) < 0)
+		return refuse(err, JOB_NOT_FOUND, NO_SUCH_INNER, "job", call->target.id, "job");
+	return 0;
+}
+
+static int input_is_closed(struct error *err)
+{
+	return refuse(err, JOB_NOT_RUNNING, "the job has ended, or its input is closed");
+}
+
+/* With `is_last` the keeper lets go of it, so the input ends once ours is closed. */
+static int open_input(const struct jail *jail, const char *id, bool is_last, struct error *err)
+{
+	scoped(message_free) struct message request = { .type = ASK_INPUT };
+	scoped(client_close) struct client client = NEW_CLIENT(NULL);
+	int input;
+
+	put_text(&request, id);
+	put_number(&request, is_last);
+	if (jail_ask_if_running(jail, &request, &client, err) < 0 ||
+	    client_await(&client, CLIENT_ANSWERED, err) < 0)
+		return err->code == ESRCH ? input_is_closed(err) : -1;
+	return (input = get_fd(&client.answer)) < 0 ? input_is_closed(err) : input;
+}
+
+static int write_input(const struct call *call, int input, const char *bytes, size_t size,
+		       struct error *err)
+{
+	for (size_t done = 0; done < size;) {
+		ssize_t step = write(input, bytes + done, size - done);
+
+		if (step < 0 && (errno != EAGAIN ||
+				 wire_await(input, POLLOUT, (struct pollfd){ call->socket }) < 0))
+			return input_is_closed(err);
+		done += (size_t)MAX(step, 0);
+	}
+	return 0;
+}
+
+int start_job(struct call *call, struct error *err)
+{
+	scoped(wish_free) struct wish wish = { 0 };
+	scoped(command_free) struct command command = { 0 };
+	scoped(message_free) struct message request = { 0 };
+	scoped(client_close) struct client client = NEW_CLIENT(NULL);
+	scoped(job_close) struct job job = NO_JOB;
+	autoclose int input = -1;
+	bool closes = field_flag(&call->fields, "close_stdin",
+				 field_value(&call->fields, "stdin") ||
+					 field_value(&call->fields, "stdin_base64"));
+	const char *id;
+
+	wish_read(&wish, &call->fields, call->service, &call->jail->spec);
+	if (fields_check(&call->fields) < 0 || wish_plan(&wish, call->jail, &command, err) < 0 ||
+	    place_code(call, &wish, err) < 0)
+		return -1;
+	request.type = closes && !wish.input.length ? ASK_JOB : ASK_FED_JOB;
+	put_command(&request, &command);
+	if (sandbox_ask(call->jail, &request, &client, err) < 0 ||
+	    !(id = await_id(&client, &command, err)))
+		return -1;
+	/* A job need not read its input. */
+	if (wish.input.length && (input = open_input(call->jail, id, closes, err)) >= 0)
+		write_input(call, input, wish.input.data, wish.input.length, err);
+	return job_open(call->jail->dir, id, &job, err)
+		       ?: reply_json(call, job_json(call->jail, &job));
+}
+
+int list_jobs(struct call *call, struct error *err)
+{
+	scoped(page_free) struct page page = page_begin(call, "jobs");
+	scoped(strings_free) strings ids = { 0 };
+
+	if (fields_check(&call->fields) < 0 || job_list(call->jail->dir, &ids, err) < 0)
+		return -1;
+	vec_each(id, &ids) {
+		scoped(job_close) struct job job = NO_JOB;
+		autofree char *key = xformat("%12s", *id);
+
+		if (page_wants(&page, key) && job_open(call->jail->dir, *id, &job, err) == 0)
+			page_add(&page, key, job_json(call->jail, &job));
+	}
+	return page_end(&page);
+}
+
+int get_job(struct call *call, struct error *err)
+{
+	scoped(job_close) struct job job = NO_JOB;
+	uint64_t give_up = monotonic_ns() + field_duration(&call->fields, "wait");
+
+	if (find_job(call, &job, err) < 0)
+		return -1;
+	while (job.is_running && monotonic_ns() < give_up)
+		if (call_pause(call, JOB_FOLLOW_INTERVAL_MS, err) < 0 || job_refresh(&job, err) < 0)
+			return -1;
+	return reply_json(call, job_json(call->jail, &job));
+}
+
+struct follower {
+	struct output output;
+	uint64_t quiet_since_ns;
+	size_t taken; /* of the piece that did not fit */
+	int last_stream;
+	bool has_dropped;
+	struct error *err;
+};
+
+static void follower_free(struct follower *follower)
+{
+	output_free(&follower->output);
+}
+
+static int take_piece(void *context, int stream, const char *bytes, size_t size)
+{
+	struct follower *follower = context;
+	size_t before;
+
+	follower->has_dropped = follower->has_dropped || stream < 0;
+	if (stream < 0)
+		return 0;
+	before = follower->output.held[stream].length;
+	follower->quiet_since_ns = monotonic_ns();
+	follower->last_stream = stream;
+	if (output_add(&follower->output, stream, bytes, size, follower->err) < 0 ||
+	    !follower->output.is_cut)
+		return follower->err->code ? -1 : 0;
+	follower->taken = follower->output.held[stream].length - before;
+	return -1;
+}
+
+static int wait_for_more(void *context)
+{
+	struct follower *follower = context;
+
+	if (monotonic_ns() - follower->quiet_since_ns >= KEEPALIVE_MS * NS_PER_MS) {
+		follower->quiet_since_ns = monotonic_ns();
+		if (output_remind(&follower->output, follower->err) < 0)
+			return -1;
+	}
+	return call_pause(follower->output.call, JOB_FOLLOW_INTERVAL_MS, follower->err);
+}
+
+/* The start of a character is left for the next request, which will have the rest. */
+static size_t leave_part(struct follower *follower, const struct job *job)
+{
+	struct output *output = &follower->output;
+	struct buf *held = &output->held[follower->last_stream];
+	size_t part = held->length - whole_characters(held->data, held->length);
+
+	if (output->is_streamed || output->as_base64 || (!job->is_running && !output->is_cut))
+		return 0;
+	buf_resize(held, held->length - part);
+	return part;
+}
+
+/* The state is read before the output, so that with a job that has ended comes all that it wrote.
+ */
+int get_job_output(struct call *call, struct error *err)
+{
+	scoped(job_close) struct job job = NO_JOB;
+	scoped(follower_free) struct follower follower = {
+		output_new(call, read_encoding(&call->fields)), .err = err
+	};
+	struct job_reader reader = { (uint64_t)field_number(&call->fields, "offset", 0, INT64_MAX),
+				     take_piece, follower.output.is_streamed ? wait_for_more : NULL,
+				     &follower };
+	json_t *ending;
+
+	if (find_job(call, &job, err) < 0 || output_remind(&follower.output, err) < 0)
+		return -1;
+	follower.quiet_since_ns = monotonic_ns();
+	err->code = 0;
+	if ((job_read(&job, &reader) < 0 && !follower.output.is_cut) ||
+	    (reader.wait && job_refresh(&job, err) < 0))
+		return -1;
+	ending = job_json(call->jail, &job);
+	json_object_set_new(
+		ending, "nextOffset",
+		json_count(reader.offset + follower.taken - leave_part(&follower, &job)));
+	json_object_set_new(ending, "dropped", json_boolean(follower.has_dropped));
+	return output_finish(&follower.output, ending, err);
+}
+
+int feed_job(struct call *call, struct error *err)
+{
+	scoped(job_close) struct job job = NO_JOB;
+	scoped(buf_free) struct buf data = { 0 };
+	bool closes = field_flag(&call->fields, "close", false);
+	autoclose int input = -1;
+	const void *bytes;
+	ssize_t size = 0;
+
+	field_bytes(&call->fields, "data", "data_base64", &data);
+	if (find_job(call, &job, err) < 0 ||
+	    (input = open_input(call->jail, job.id, closes, err)) < 0 ||
+	    write_input(call, input, data.data, data.length, err) < 0)
+		return -1;
+	while (call->head.is_upload && (size = upload_next(call, &bytes, err)) > 0)
+		if (write_input(call, input, bytes, (size_t)size, err) < 0)
+			return -1;
+	return size < 0 ? -1 : reply_json(call, json_object());
+}
+
+int cancel_job(struct call *call, struct error *err)
+{
+	scoped(job_close) struct job job = NO_JOB;
+
+	if (find_job(call, &job, err) < 0 ||
+	    (task_close(call->jail, job.id, err) < 0 && err->code != ESRCH) ||
+	    job_refresh(&job, err) < 0)
+		return -1;
+	return reply_json(call, job_json(call->jail, &job));
+}

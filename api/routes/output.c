@@ -1,0 +1,141 @@
+#include "api/routes/output.h"
+
+#include <sys/param.h>
+
+#include "base/text.h"
+#include "jail/report.h"
+
+static const char *name_of(int stream)
+{
+	return stream == STDOUT_FILENO ? "stdout" : "stderr";
+}
+
+struct output output_new(struct call *call, bool as_base64)
+{
+	bool is_streamed = call_accepts(call, TYPE_EVENTS);
+
+	call->reply.type = is_streamed ? TYPE_EVENTS : TYPE_JSON;
+	return (struct output){ call, is_streamed, as_base64 };
+}
+
+void output_free(struct output *output)
+{
+	array_each(held, output->held)
+		buf_free(held);
+	strings_free(&output->notices);
+}
+
+static int send_held(struct output *output, int stream, size_t size, struct error *err)
+{
+	struct buf *held = &output->held[stream], *out = &output->call->reply.unsent;
+
+	if (!size)
+		return 0;
+	buf_printf(out, "{\"type\":\"%s\",", name_of(stream));
+	if (reply_bytes(output->call, "data", held->data, size, output->as_base64, err) < 0)
+		return -1;
+	buf_add_text(out, "}\n");
+	memmove(held->data, held->data + size, held->length - size);
+	buf_resize(held, held->length - size);
+	return reply_push(output->call, true, err);
+}
+
+int output_add(void *context, int stream, const char *bytes, size_t size, struct error *err)
+{
+	struct output *output = context;
+	struct buf *held = &output->held[stream];
+	size_t room = output->is_streamed ? size : max_output(output->call->service) - held->length;
+
+	buf_add(held, bytes, MIN(size, room));
+	output->is_cut = output->is_cut || size > room;
+	if (!output->is_streamed)
+		return 0;
+	return send_held(
+		output, stream,
+		output->as_base64 ? held->length : whole_characters(held->data, held->length), err);
+}
+
+static void add_info(struct output *output, const char *text)
+{
+	reply_json(output->call, json_pack("{ss so}", "type", "info", "data", json_text(text)));
+}
+
+int output_remind(void *context, struct error *err)
+{
+	struct output *output = context;
+
+	if (!output->is_streamed)
+		return 0;
+	if (output->has_started)
+		reply_json(output->call, json_pack("{ss}", "type", "keepalive"));
+	else
+		add_info(output, "started");
+	output->has_started = true;
+	while (output->notices_sent < output->notices.count)
+		add_info(output, output->notices.at[output->notices_sent++]);
+	return reply_push(output->call, true, err);
+}
+
+/* The cut may have come in the middle of a character. */
+static int add_held(struct output *output, int stream, struct error *err)
+{
+	const struct buf *held = &output->held[stream];
+	bool was_cut = output->is_cut && !output->as_base64 &&
+		       held->length == max_output(output->call->service);
+
+	if (reply_bytes(output->call, name_of(stream), buf_text(held),
+			was_cut ? whole_characters(held->data, held->length) : held->length,
+			output->as_base64, err) < 0)
+		return -1;
+	buf_add_char(&output->call->reply.unsent, ',');
+	return 0;
+}
+
+int output_finish(struct output *output, json_t *fields, struct error *err)
+{
+	json_auto_t *last = fields;
+	struct buf *out = &output->call->reply.unsent;
+
+	buf_add_text(out, output->is_streamed ? "" : "{");
+	for (int stream = STDOUT_FILENO; stream <= STDERR_FILENO; stream++)
+		if ((output->is_streamed
+			     ? send_held(output, stream, output->held[stream].length, err)
+			     : add_held(output, stream, err)) < 0)
+			return -1;
+	buf_add_text(out, output->is_streamed ? "{\"type\":\"exit\"," : "");
+	json_object_set_new(last, "truncated", json_boolean(output->is_cut));
+	add_json(out, take(last), true);
+	buf_add_text(out, "}\n");
+	return 0;
+}
+
+/* As from a shell, why a program did not run is on its stderr too. */
+static int add_remarks(struct output *output, const struct outcome *outcome,
+		       const struct command *command, struct error *err)
+{
+	size_t first = output->notices.count;
+	autofree char *line = NULL;
+
+	report_remarks(outcome, command, &output->notices);
+	if (!outcome->misfire.step)
+		return 0;
+	line = xformat("stockade: %s\n", output->notices.at[first]);
+	return output_add(output, STDERR_FILENO, line, strlen(line), err);
+}
+
+json_t *output_attend(struct output *output, struct client *client, const struct wish *wish,
+		      const struct command *command, struct error *err)
+{
+	const struct outcome *outcome = &client->outcome;
+
+	if (attend(output->call, client, (struct feed){ wish->input.data, wish->input.length, -1 },
+		   &(struct audience){ output_add, output_remind, output }, err) < 0 ||
+	    add_remarks(output, outcome, command, err) < 0)
+		return NULL;
+	return json_pack("{si ss si so so so so}", "exitCode", outcome->status, "endedBy",
+			 outcome_ending(outcome), "signal", outcome->signal, "duration",
+			 json_duration(outcome->wall_ns), "cpuTime",
+			 json_duration(outcome->usage.cpu_ns), "peakMemoryBytes",
+			 json_count(outcome->usage.peak_memory), "notices",
+			 json_texts(&output->notices));
+}

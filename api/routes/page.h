@@ -1,0 +1,28 @@
+/* Replies that are lists. A page's token is the key of its last item, in hexadecimal. */
+#pragma once
+
+#include "api/call.h"
+
+#define PAGE_MAX 10000
+
+struct page {
+	struct call *call;
+	size_t size, count;
+	char *after; /* the key that the page before ended with, or "" */
+	char *last;
+	bool has_more;
+};
+
+/* Reads page_size and page_token, which the caller then checks with its other fields. */
+struct page page_begin(struct call *call, const char *name);
+/* Whether an item of this key lies after the page before, and this page may still need it. */
+bool page_wants(const struct page *page, const char *key);
+/* Takes the item. One too many only shows that there are more. */
+void page_add(struct page *page, const char *key, json_t *item);
+int page_end(struct page *page);
+void page_free(struct page *page);
+
+/* The next line of a catalog (jail/catalog.h) as a file, or NULL. `key` is its path from `folder`.
+ */
+json_t *catalog_next(const char **text, const char *folder, char **key);
+int page_of_files(struct page *page, const char *catalog, const char *folder);

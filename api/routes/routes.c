@@ -1,0 +1,62 @@
+#include "api/routes/routes.h"
+
+#define CODEBASE "/v1/codebases/{id}"
+#define SANDBOX "/v1/sandboxes/{id}"
+#define SESSION "/v1/sessions/{id}"
+#define JOB "/v1/jobs/{id}"
+
+/* clang-format off */
+const struct route routes[] = {
+	{ "POST",   SANDBOX "/exec",          exec_in_sandbox,     ON_SANDBOX },
+	{ "POST",   "/v1/run",                run_once },
+
+	{ "POST",   "/v1/codebases",          create_codebase },
+	{ "GET",    "/v1/codebases",          list_codebases },
+	{ "GET",    CODEBASE,                 get_codebase,        ON_CODEBASE },
+	{ "DELETE", CODEBASE,                 delete_codebase,     ON_CODEBASE },
+	{ "GET",    CODEBASE "/files",        list_codebase_files, ON_CODEBASE },
+	{ "GET",    CODEBASE "/files/{path}", get_codebase_file,   ON_CODEBASE },
+	{ "PUT",    CODEBASE "/files/{path}", put_codebase_file,   ON_CODEBASE, BODY_RAW },
+	{ "PUT",    CODEBASE "/archive",      put_archive,         ON_CODEBASE, BODY_RAW },
+
+	{ "POST",   "/v1/sandboxes",          create_sandbox },
+	{ "GET",    "/v1/sandboxes",          list_sandboxes },
+	{ "GET",    SANDBOX,                  get_sandbox,         ON_SANDBOX },
+	{ "DELETE", SANDBOX,                  delete_sandbox,      ON_SANDBOX },
+	{ "POST",   SANDBOX "/start",         start_sandbox,       ON_SANDBOX },
+	{ "POST",   SANDBOX "/stop",          stop_sandbox,        ON_SANDBOX },
+	{ "POST",   SANDBOX "/heartbeat",     beat_heart,          ON_SANDBOX },
+
+	{ "GET",    SANDBOX "/files",         list_files,          ON_SANDBOX },
+	{ "GET",    SANDBOX "/files/{path}",  get_file,            ON_SANDBOX },
+	{ "PUT",    SANDBOX "/files/{path}",  put_file,            ON_SANDBOX, BODY_RAW },
+	{ "DELETE", SANDBOX "/files/{path}",  delete_file,         ON_SANDBOX },
+	{ "GET",    SANDBOX "/stat",          stat_file,           ON_SANDBOX },
+
+	{ "GET",    SANDBOX "/diff",          get_diff,            ON_SANDBOX, .reads_layers = true },
+	{ "POST",   SANDBOX "/apply",         apply_changes,       ON_SANDBOX, .reads_layers = true },
+	{ "POST",   SANDBOX "/snapshots",     take_snapshot,       ON_SANDBOX, .reads_layers = true },
+	{ "GET",    SANDBOX "/snapshots",     list_snapshots,      ON_SANDBOX },
+	{ "POST",   SANDBOX "/reset",         reset_sandbox,       ON_SANDBOX },
+	{ "POST",   SANDBOX "/fork",          fork_sandbox,        ON_SANDBOX, .reads_layers = true },
+
+	{ "POST",   SANDBOX "/sessions",      open_session,        ON_SANDBOX },
+	{ "GET",    SANDBOX "/sessions",      list_sessions,       ON_SANDBOX },
+	{ "GET",    SESSION,                  get_session,         ON_SESSION },
+	{ "DELETE", SESSION,                  close_session,       ON_SESSION },
+	{ "POST",   SESSION "/exec",          exec_in_session,     ON_SESSION },
+
+	{ "POST",   SANDBOX "/jobs",          start_job,           ON_SANDBOX },
+	{ "GET",    SANDBOX "/jobs",          list_jobs,           ON_SANDBOX },
+	{ "GET",    JOB,                      get_job,             ON_JOB },
+	{ "GET",    JOB "/output",            get_job_output,      ON_JOB },
+	{ "POST",   JOB "/stdin",             feed_job,            ON_JOB, BODY_EITHER },
+	{ "POST",   JOB "/cancel",            cancel_job,          ON_JOB },
+
+	{ "GET",    "/v1/presets",            list_presets },
+	{ "GET",    "/v1/openapi.json",       get_openapi },
+	{ "GET",    "/health",                get_health,          .is_public = true },
+	{ "GET",    "/metrics",               get_metrics },
+	{ 0 },
+};
+/* clang-format on */

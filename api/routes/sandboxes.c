@@ -1,0 +1,112 @@
+/* A sandbox's life. */
+#include <sys/file.h>
+
+#include "api/routes/page.h"
+#include "api/routes/routes.h"
+#include "api/routes/sandbox.h"
+#include "api/subject.h"
+#include "base/text.h"
+#include "jail/background.h"
+#include "jail/life.h"
+
+#define LABELS_MAX 100
+
+static int start(struct jail *jail, strings *notices, struct error *err)
+{
+	scoped(client_close) struct client client = NEW_CLIENT(NULL);
+	bool was_running = jail_is_running(jail);
+
+	client.notices = notices;
+	if (jail_ask(jail, &(struct message){ ASK_HEARTBEAT }, &client, err) < 0)
+		return -1;
+	if (!was_running ||
+	    sandbox_marked(jail, MARK_STARTED) <= sandbox_marked(jail, MARK_STOPPED))
+		sandbox_mark(jail, MARK_STARTED);
+	return 0;
+}
+
+static int discard(struct call *call, struct error *err)
+{
+	if (jail_remove(call->jail, true, err) < 0)
+		return -1;
+	jail_end_turn(call->jail);
+	collect_in_background(call->store);
+	return 0;
+}
+
+int create_sandbox(struct call *call, struct error *err)
+{
+	scoped(order_free) struct order order = { 0 };
+	scoped(strings_free) strings notices = { 0 };
+	autofree char *name = sandbox_name(call);
+	bool starts = field_flag(&call->fields, "start", false);
+
+	if (read_order(call, &order, err) < 0 || fields_check(&call->fields) < 0 ||
+	    sandbox_create(call, &(struct jail_order){ name, &order.spec }, err) < 0)
+		return -1;
+	flock(call->jail->dir, LOCK_UN);
+	if (jail_load(call->jail, err) == 0 && (!starts || start(call->jail, &notices, err) == 0))
+		return reply_sandbox(call, call->jail, &notices);
+	discard(call, &(struct error){ 0 });
+	return -1;
+}
+
+int list_sandboxes(struct call *call, struct error *err)
+{
+	scoped(page_free) struct page page = page_begin(call, "sandboxes");
+	scoped(strings_free) strings names = { 0 }, labels = { 0 };
+	const char *codebase = field_text(&call->fields, "codebase_id");
+
+	field_texts(&call->fields, "label", LABELS_MAX, &labels);
+	if (fields_check(&call->fields) < 0 ||
+	    store_list(call->store, STORE_JAILS, &names, err) < 0)
+		return -1;
+	vec_each(name, &names) {
+		scoped(jail_close) struct jail jail = NO_JAIL;
+
+		if (page_wants(&page, *name) && find_sandbox(call, *name, &jail, err) == 0 &&
+		    (!codebase || streq(codebase, jail.record.stored ?: "")) &&
+		    spec_has_labels(&jail.spec, &labels))
+			page_add(&page, *name, sandbox_json(&jail));
+	}
+	return page_end(&page);
+}
+
+int get_sandbox(struct call *call, struct error *err)
+{
+	(void)err;
+	return reply_sandbox(call, call->jail, NULL);
+}
+
+int delete_sandbox(struct call *call, struct error *err)
+{
+	return discard(call, err) ?: reply_json(call, json_object());
+}
+
+int start_sandbox(struct call *call, struct error *err)
+{
+	scoped(strings_free) strings notices = { 0 };
+
+	return start(call->jail, &notices, err) ?: reply_sandbox(call, call->jail, &notices);
+}
+
+int stop_sandbox(struct call *call, struct error *err)
+{
+	bool was_stopped = sandbox_status(call->jail) == STATUS_STOPPED;
+
+	if (jail_stop(call->jail, err) < 0)
+		return -1;
+	if (!was_stopped)
+		sandbox_mark(call->jail, MARK_STOPPED);
+	return reply_sandbox(call, call->jail, NULL);
+}
+
+int beat_heart(struct call *call, struct error *err)
+{
+	scoped(client_close) struct client client = NEW_CLIENT(NULL);
+
+	if (sandbox_ask(call->jail, &(struct message){ ASK_HEARTBEAT }, &client, err) < 0 &&
+	    err->code != -SANDBOX_NOT_RUNNING)
+		return -1;
+	return reply_json(call, sandbox_json(call->jail));
+}

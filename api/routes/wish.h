@@ -1,0 +1,32 @@
+/* The command that a request asks for. */
+#pragma once
+
+#include "api/fields.h"
+#include "api/service.h"
+#include "jail/jail.h"
+#include "jail/protocol.h"
+
+struct wish {
+	strings argv;
+	const char *text; /* the shell text, if it was given as that */
+	/* Code that is no argument, and the file in the sandbox that argv expects it in */
+	struct buf code;
+	char *code_path;
+	struct buf input;
+	strings env;
+	const char *workdir;
+	struct limits limits;
+	bool as_base64;
+};
+
+/* `spec` is the sandbox's. These only read, and the caller then checks the fields. */
+void wish_read(struct wish *out, struct fields *fields, const struct service *service,
+	       const struct spec *spec);
+/* `env` and `workdir` alone. */
+void wish_read_setting(struct wish *out, struct fields *fields);
+const char *read_shell(struct fields *fields, const struct spec *spec, const char *fallback);
+bool read_encoding(struct fields *fields);
+void wish_free(struct wish *wish);
+
+/* Refuses limits above the sandbox's, but for a timeout, which is cut to fit. */
+int wish_plan(const struct wish *wish, struct jail *jail, struct command *out, struct error *err);
