@@ -14,6 +14,7 @@
 #include "base/error.h"
 #include "base/fd.h"
 #include "fsview/broker/shapes.h"
+#include "jail/allow_list.h"
 #include "jail/calls.h"
 
 #define PROGRAM_MAX (BPF_MAXINSNS * sizeof(struct sock_filter))
@@ -85,16 +86,13 @@ static bool is_extra(const struct compiler *compiler, int call)
 	return false;
 }
 
-static void add_names(struct compiler *compiler, uint32_t action, const char *names)
+static void allow_names(struct compiler *compiler, const char *names)
 {
 	autofree char *copy = xstrdup(names);
 
-	for (char *rest = copy; rest;) {
-		int call = seccomp_syscall_resolve_name(strsep(&rest, " "));
-
-		if (!is_extra(compiler, call))
-			add_rule(compiler, action, call, 0, NULL);
-	}
+	for (char *rest = copy; rest;)
+		add_rule(compiler, SCMP_ACT_ALLOW, seccomp_syscall_resolve_name(strsep(&rest, " ")),
+			 0, NULL);
 }
 
 /* The kernel reads only the lower half of a request. No configuration lifts these. */
@@ -159,6 +157,7 @@ static void guard_init(struct compiler *compiler)
 int policy_compile(const int *extra, size_t count, struct buf *program)
 {
 	struct compiler compiler = { .extra = extra, .extra_count = count };
+	scoped(buf_free) struct buf list = { 0 };
 
 	start(&compiler, SCMP_ACT_ALLOW);
 	guard_terminals(&compiler);
@@ -167,15 +166,12 @@ int policy_compile(const int *extra, size_t count, struct buf *program)
 	guard_families(&compiler);
 	guard_protocols(&compiler);
 	guard_init(&compiler);
-	if (finish(&compiler, program) < 0)
+	/* The guards come first, as they also turn away the calls of other architectures. */
+	if (finish(&compiler, program) < 0 ||
+	    allow_list_compile(POLICY_ARCH, extra, count, &list) < 0)
 		return -1;
-
-	start(&compiler, SCMP_ACT_ERRNO(ENOSYS));
-	add_names(&compiler, SCMP_ACT_ALLOW, allowed_calls);
-	add_names(&compiler, SCMP_ACT_ERRNO(EPERM), refused_calls);
-	for (size_t i = 0; i < count; i++)
-		add_rule(&compiler, SCMP_ACT_ALLOW, extra[i], 0, NULL);
-	return finish(&compiler, program);
+	policy_chain(program, list.data, list.length);
+	return 0;
 }
 
 static void trap_when(struct compiler *compiler, int call, unsigned position, unsigned any_of)
@@ -211,7 +207,7 @@ int policy_compile_for_broker(struct buf *program)
 	struct compiler compiler = { 0 };
 
 	start(&compiler, SCMP_ACT_ERRNO(ENOSYS));
-	add_names(&compiler, SCMP_ACT_ALLOW, broker_calls);
+	allow_names(&compiler, broker_calls);
 	add_rule(&compiler, SCMP_ACT_ALLOW, SCMP_SYS(clone), 1,
 		 &SCMP_A0(SCMP_CMP_MASKED_EQ, CLONE_THREAD, CLONE_THREAD));
 	add_rule(&compiler, SCMP_ACT_ALLOW, SCMP_SYS(ioctl), 1,
