@@ -19,11 +19,12 @@ int confine_keep_powers(void)
 }
 
 /* The jail's POSIX message queues are files on a mount of the kernel's own, outside every root, and
- * a rule can name them only by way of another. If that cannot be had, they stay shut. */
+ * a rule can name them only by way of another. If that cannot be had, they stay shut. Init keeps
+ * that mount, as letting go of it would wait for an RCU grace period. */
 static int begin_landlock(struct confinement *confinement)
 {
 	unsigned walls = landlock_walls() & ~(confinement->filters.permit_mounts ? WALL_FILES : 0);
-	autoclose int queues = walls & WALL_FILES ? tree_new("mqueue", NULL, SEALED) : -1;
+	int queues = walls & WALL_FILES ? tree_new("mqueue", NULL, SEALED) : -1;
 
 	if (landlock_begin(walls, &confinement->landlock) < 0)
 		return -1;
