@@ -1,6 +1,7 @@
 /* Does what a shell cannot, for the end-to-end tests. It is static, so it runs in any jail. */
 #include <ctype.h>
 #include <errno.h>
+#include <fcntl.h>
 #include <linux/filter.h>
 #include <linux/seccomp.h>
 #include <pthread.h>
@@ -14,12 +15,14 @@
 #include <sys/socket.h>
 #include <sys/syscall.h>
 #include <sys/un.h>
+#include <time.h>
 #include <unistd.h>
 
 #include "base/mem.h"
 
 #define MISUSE 2
 #define RECEIVED_FD 9
+#define HOPPING_SECONDS 300
 /* clang-format off */
 #define CALL(name) { #name, SYS_##name }
 /* clang-format on */
@@ -171,6 +174,43 @@ static int hold_children(char **argv)
 	return made < wanted ? 1 : await_end_of_input();
 }
 
+/* One process at a time, which never keeps a pid for long. */
+static int hop(char **argv)
+{
+	time_t end = time(NULL) + HOPPING_SECONDS;
+
+	(void)argv;
+	while (time(NULL) < end && fork() <= 0)
+		continue;
+	return 0;
+}
+
+static int act(char **argv);
+
+static void *act_and_exit(void *argv)
+{
+	exit(act(argv));
+}
+
+/* /proc/PID tells of the first thread, so of nothing once that has ended. */
+static int act_without_first_thread(char **argv)
+{
+	pthread_t thread;
+
+	if (pthread_create(&thread, NULL, act_and_exit, argv) != 0)
+		return 1;
+	pthread_exit(NULL);
+}
+
+/* Keeps that many files of 512 KiB with no name, until its input ends. */
+static int hold_files(char **argv)
+{
+	for (unsigned long count = number(argv[0]); count; count--)
+		if (posix_fallocate(open("/tmp", O_TMPFILE | O_WRONLY, 0600), 0, 512 << 10) != 0)
+			return 1;
+	return await_end_of_input();
+}
+
 /* Takes one descriptor from a server, as any program that talks to one may be given. */
 static int receive_and_run(char **argv)
 {
@@ -214,7 +254,7 @@ static int refuse_and_run(char **argv)
 	return 1;
 }
 
-int main(int argc, char **argv)
+static int act(char **argv)
 {
 	static const struct {
 		const char *name, *usage;
@@ -226,14 +266,25 @@ int main(int argc, char **argv)
 		{ "foreign", "i386|x32", 1, make_foreign_call },
 		{ "memory", "MIB [shared]", 1, hold_memory },
 		{ "children", "COUNT", 1, hold_children },
+		{ "files", "COUNT", 1, hold_files },
+		{ "hop", "", 0, hop },
+		{ "headless", "ACTION...", 1, act_without_first_thread },
 		{ "receive", "SOCKET COMMAND...", 2, receive_and_run },
 		{ "refuse", "CALL ERRNO COMMAND...", 3, refuse_and_run },
 	};
+	int count = 0;
 
+	while (argv[count])
+		count++;
 	array_each(action, actions)
-		if (argc >= 2 + action->operands && strcmp(argv[1], action->name) == 0)
-			return action->run(argv + 2);
+		if (count > action->operands && strcmp(argv[0], action->name) == 0)
+			return action->run(argv + 1);
 	array_each(action, actions)
 		fprintf(stderr, "usage: probe %s %s\n", action->name, action->usage);
 	return MISUSE;
+}
+
+int main(int argc, char **argv)
+{
+	return act(argv + (argc > 0));
 }

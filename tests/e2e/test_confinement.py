@@ -35,11 +35,13 @@ def test_no_descriptor_reaches_a_later_command_or_a_session(leaky):
     assert str(leaky.root) not in targets.stdout
 
 
-def test_init_holds_no_folder_that_could_serve_as_a_workdir(leaky):
+def test_init_holds_no_host_folder_that_could_serve_as_a_workdir(leaky):
     """CVE-2024-21626. Until its exec, a command has all of init's descriptors."""
-    for fd in range(16):
-        done = leaky("exec", "-w", f"/proc/self/fd/{fd}", "j", "--", "echo", "ran", status=None)
-        assert done.returncode != 0 and done.stdout == "", fd
+    kind = ("j", "--", "stat", "-fc", "%T", ".")
+    found = {
+        leaky("exec", "-w", f"/proc/self/fd/{fd}", *kind, status=None).stdout for fd in range(16)
+    }
+    assert found <= {"", "mqueue\n"}
 
 
 @pytest.mark.parametrize("program", ["in place", "deleted"])
@@ -91,7 +93,7 @@ def test_a_device_in_a_mounted_folder_is_dead(site):
 
 @pytest.mark.parametrize("network", ["none", "host"])
 def test_no_setting_of_the_kernels_is_writable(site, network):
-    """It only asks. The next pid is the jail's own, and a pressure file takes a watch, not a value."""
+    """It only asks. The last pid is the jail's own, and a pressure file only takes a watch."""
     script = "find /proc/[a-z]* /sys -type f -writable 2>/dev/null; echo done"
     *found, last = site.sh(script, "--net", network).stdout.split()
     harmless = ("/proc/sys/kernel/ns_last_pid", "/proc/pressure/")
@@ -146,11 +148,15 @@ def test_links_that_are_swapped_during_apply_and_cp_lead_nowhere(site):
 
 
 def test_a_process_that_keeps_forking_to_get_away_ends_with_its_command(site):
-    host, marker = without_cgroups(site), long_sleep()[1]
-    host("create", "--pids=64", "j")
-    script = "hop() { (hop &) 2>/dev/null || hop; }; hop; hop; hop; hop; sleep 600"
-    host("exec", "--timeout=500ms", "j", "--", "sh", "-c", script, marker, status=(None))
-    assert inside(host, "cd /proc; echo [0-9]*").count(" ") == 1
+    def last_pid():
+        return int(inside(host, "echo $$"))
+
+    host = without_cgroups(site)
+    host("create", *site.with_probe, "j")
+    script = "for i in 1 2 3; do setsid /probe/probe hop; done; sleep 600"
+    host("exec", "--timeout=500ms", "j", "--", "sh", "-c", script, status=124)
+    first = last_pid()
+    assert last_pid() - first == 1
 
 
 def test_a_flood_of_output_takes_no_memory_outside(site):

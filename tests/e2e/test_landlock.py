@@ -59,6 +59,7 @@ def ways_that_work(host):
     return done.stdout.split()
 
 
+@pytest.mark.also_vm
 def test_a_folder_of_the_hosts_is_of_no_use_to_a_command_that_gets_it(walled):
     assert ways_that_work(walled) == []
     assert list(tree(walled.root / "outside/given")) == ["a"]

@@ -1,0 +1,12 @@
+# make confinement  runs the confinement suite as a user and as root, on this kernel and on 6.1
+
+.PHONY: confinement references
+
+confinement:
+	@scripts/packages build test
+	@$(MAKE) --no-print-directory -s -j$$(nproc) all $(BUILD)/probe
+	tests/run $(BUILD) user root vm -- -k confinement --all-in-vm
+
+test: references
+references:
+	@tests/check-references tests/e2e/confinement.py

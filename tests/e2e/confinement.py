@@ -1,0 +1,77 @@
+"""The confinement suite: for each known class of jail failure, the tests that try it.
+
+Each runs as an ordinary user and again as root, unless it is itself marked `root`. `make test` runs
+them on this kernel, and those marked `vm` or `also_vm` on the virtual machine's. `make confinement`
+runs all of them on both, and nothing else.
+"""
+
+CLASSES = {
+    "inherited descriptors": [
+        "test_run.py::test_no_host_descriptor_enters",
+        "test_confinement.py::test_no_descriptor_reaches_a_later_command_or_a_session",
+        "test_confinement.py::test_init_holds_no_host_folder_that_could_serve_as_a_workdir",
+        "test_landlock.py::test_a_folder_of_the_hosts_is_of_no_use_to_a_command_that_gets_it",
+    ],
+    "/proc/self/exe and /proc/1": [
+        "test_confinement.py::test_the_program_that_init_runs_from_cannot_be_changed",
+        "test_confinement.py::test_a_command_cannot_disable_the_init_that_has_to_end_it",
+        "test_view.py::test_only_the_jails_processes_show_and_init_is_shut",
+        "test_seccomp.py::test_init_cannot_be_traced",
+    ],
+    "terminal injection": [
+        "test_terminal.py::test_no_input_can_be_pushed_into_a_terminal",
+        "test_terminal.py::test_a_jail_without_a_terminal_cannot_open_the_callers",
+        "test_diff.py::test_no_control_character_reaches_a_terminal",
+    ],
+    "privilege, nested namespaces and mounts": [
+        "test_view.py::test_every_namespace_is_new",
+        "test_view.py::test_a_command_has_no_privilege",
+        "test_root.py::test_no_capability_or_group_survives",
+        "test_confinement.py::test_a_nested_namespace_can_undo_no_mount",
+        "test_root.py::test_no_mount_spreads_to_a_host_whose_mounts_are_shared",
+    ],
+    "foreign ABIs, keyrings, io_uring and socket families": [
+        "test_seccomp.py::test_the_built_in_filter",
+        "test_seccomp.py::test_a_call_by_another_abi_kills_the_whole_process",
+        "test_seccomp.py::test_the_users_keys_are_not_listed",
+    ],
+    "device nodes": [
+        "test_view.py::test_dev_is_minimal_and_works",
+        "test_root.py::test_a_device_in_the_codebase_is_dead",
+        "test_confinement.py::test_a_device_in_a_mounted_folder_is_dead",
+    ],
+    "kernel settings": [
+        "test_confinement.py::test_no_setting_of_the_kernels_is_writable",
+        "test_root.py::test_root_can_change_nothing_of_the_hosts",
+        "test_root.py::test_what_proc_keeps_for_root_is_blank",
+    ],
+    "signals": [
+        "test_confinement.py::test_no_signal_reaches_a_process_outside",
+        "test_confinement.py::test_calls_for_all_of_a_users_processes_stop_at_the_jail",
+        "test_run.py::test_init_reaps_orphans_and_takes_no_signal_from_inside",
+    ],
+    "links that are swapped in": [
+        "test_apply.py::test_a_link_out_of_the_codebase_is_not_followed",
+        "test_cp.py::test_a_link_in_the_jail_leads_nowhere_on_the_host",
+        "test_cp.py::test_a_link_that_was_copied_out_is_not_written_through",
+        "test_confinement.py::test_links_that_are_swapped_during_apply_and_cp_lead_nowhere",
+        "test_planted_links.py::test_a_link_in_place_of_a_mount_point_uncovers_nothing",
+        "test_planted_links.py::test_a_link_in_place_of_a_mount_point_covers_nothing",
+        "test_planted_links.py::test_a_link_in_the_codebase_aims_no_mount",
+        "test_planted_links.py::test_a_covered_folder_cannot_be_moved_from_under_its_cover",
+        "test_planted_links.py::test_a_link_that_names_a_source_cannot_be_aimed_elsewhere",
+        "test_planted_links.py::test_a_link_in_a_writable_mount_brings_in_no_other_folder",
+    ],
+    "floods of forks, memory, disk and output": [
+        "test_root.py::test_the_watchdog_holds_the_pids_limit_that_no_rlimit_can",
+        "test_cgroups.py::test_pids_allows_exactly_so_many",
+        "test_confinement.py::test_a_process_that_keeps_forking_to_get_away_ends_with_its_command",
+        "test_limits.py::test_the_watchdog_ends_a_command_over_its_memory",
+        "test_cgroups.py::test_a_command_over_its_memory_dies_whole_and_says_why",
+        "test_limits.py::test_the_disk_limit_ends_a_command",
+        "test_confinement.py::test_a_flood_of_refusals_does_not_fill_the_disk",
+        "test_confinement.py::test_a_flood_of_output_takes_no_memory_outside",
+        "test_jobs.py::test_a_job_that_floods_its_log_can_be_read_and_cancelled",
+    ],
+}
+TESTS = {test for tests in CLASSES.values() for test in tests}
