@@ -355,8 +355,8 @@ int jail_fork(struct jail *jail, const char *label, const char *name, strings *n
 					.chain = source.chain,
 					.doubt = record->doubt };
 	rules_init(&rules, &jail->spec);
-	return aliases_read(jail->dir, &rules, err) ?: jail_publish(&child, name, &jail->spec, err)
-		       ?: aliases_write(child.dir, &rules, err);
+	child.inherited = &rules;
+	return aliases_read(jail->dir, &rules, err) ?: jail_publish(&child, name, &jail->spec, err);
 }
 
 int jail_add_layer(struct jail *jail, layer_filler *fill, void *context, struct error *err)
