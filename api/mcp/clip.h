@@ -1,0 +1,22 @@
+/* Keeps the start and the end of output of any length, as a build's errors come at either. */
+#pragma once
+
+#include <stdint.h>
+
+#include "base/buf.h"
+
+/* A zeroed one is empty. */
+struct clip {
+	struct buf head, tail;
+	uint64_t total;
+};
+
+void clip_add(struct clip *clip, const char *bytes, size_t size);
+/* Appends at most `room` bytes of it, and between them a line that counts the rest. `room` is no
+ * more than ANSWER_BYTES_MAX. */
+void clip_print(const struct clip *clip, size_t room, struct buf *out);
+void clip_free(struct clip *clip);
+
+/* How many of the first bytes fit in `room`: whole lines if that wastes little, and always whole
+ * characters. */
+size_t fitting_start(const char *bytes, size_t size, size_t room);

@@ -1,0 +1,127 @@
+#include "api/mcp/mcp.h"
+
+#include <poll.h>
+#include <signal.h>
+#include <sys/socket.h>
+#include <sys/wait.h>
+
+#include "api/mcp/protocol.h"
+#include "api/mcp/rpc.h"
+#include "api/wire.h"
+#include "base/fd.h"
+#include "base/text.h"
+#include "jail/jail.h"
+
+#define LINE_BYTES_MAX JSON_BODY_MAX
+/* How long the calls in progress have to answer at the end of input, and then to give up. */
+#define GRACE_MS 1000
+
+struct line {
+	struct buf text;
+	bool is_too_long;
+};
+
+static void add_to_line(struct line *line, const char *bytes, size_t size)
+{
+	line->is_too_long = line->is_too_long || line->text.length + size > LINE_BYTES_MAX;
+	if (!line->is_too_long)
+		buf_add(&line->text, bytes, size);
+}
+
+static void end_line(struct protocol *protocol, struct line *line)
+{
+	const char *text = buf_text(&line->text);
+
+	if (line->is_too_long)
+		rpc_fail(NULL, RPC_INVALID_REQUEST, NULL, "a message may be %d MiB at most",
+			 LINE_BYTES_MAX >> 20);
+	else if (strspn(text, " \t\r") < line->text.length)
+		protocol_hear(protocol, text, line->text.length);
+	buf_free(&line->text);
+	line->is_too_long = false;
+}
+
+static ssize_t read_input(char *bytes, size_t size)
+{
+	ssize_t got;
+
+	while ((got = read(STDIN_FILENO, bytes, size)) < 0 && (errno == EAGAIN || errno == EINTR))
+		poll(&(struct pollfd){ STDIN_FILENO, POLLIN }, 1, -1);
+	return got;
+}
+
+/* In a thread of its own, so that a client that reads nothing cannot keep us from ending. */
+static void *hear_client(void *context)
+{
+	struct protocol *protocol = context;
+	struct line line = { 0 };
+	char bytes[65536];
+	ssize_t size;
+
+	while ((size = read_input(bytes, sizeof bytes)) > 0) {
+		const char *at = bytes, *end = bytes + size, *newline;
+
+		for (; (newline = memchr(at, '\n', (size_t)(end - at))); at = newline + 1) {
+			add_to_line(&line, at, (size_t)(newline - at));
+			end_line(protocol, &line);
+		}
+		add_to_line(&line, at, (size_t)(end - at));
+	}
+	end_line(protocol, &line);
+	calls_await(&protocol->calls, GRACE_MS);
+	kill(getpid(), SIGTERM);
+	return NULL;
+}
+
+static int serve(struct protocol *protocol, struct error *err)
+{
+	sigset_t endings;
+	pthread_t reader;
+	int number;
+
+	sigemptyset(&endings);
+	sigaddset(&endings, SIGTERM);
+	sigaddset(&endings, SIGINT);
+	sigaddset(&endings, SIGHUP);
+	pthread_sigmask(SIG_BLOCK, &endings, NULL);
+	signal(SIGPIPE, SIG_IGN);
+	if ((errno = pthread_create(&reader, NULL, hear_client, protocol)))
+		return fail_errno(err, "start a thread");
+	sigwait(&endings, &number);
+	calls_close(&protocol->calls);
+	calls_await(&protocol->calls, GRACE_MS);
+	return 0;
+}
+
+/* So that the jail is in its last state by the time that the client sees us exit. */
+static int await_minder(int socket, pid_t pid)
+{
+	int status;
+
+	shutdown(socket, SHUT_WR);
+	return waitpid(pid, &status, 0) == pid && status == 0 ? 0 : EXIT_FAILURE;
+}
+
+int mcp_main(char **args, struct error *err)
+{
+	scoped(store_close) struct store store = NO_STORE;
+	scoped(jail_close) struct jail jail = NO_JAIL;
+	struct service service = { .spec = &jail.spec, .is_private = true };
+	struct protocol protocol;
+	struct pool pool;
+	int minder;
+
+	if (!args[0] || !args[1] || !args[2] || !args[3])
+		return fail(err,
+			    "stockade-server is for stockade to run. See: stockade mcp --help");
+	minder = (int)strtol(args[2], NULL, 10);
+	fcntl(minder, F_SETFD, FD_CLOEXEC);
+	if (store_open(args[0], STORE_EXISTING, &store, err) < 0 ||
+	    jail_open(&store, args[1], &jail, err) < 0 || pool_open(&pool, &service, err) < 0)
+		return -1;
+	protocol = (struct protocol){ NEW_CALLS(&pool, jail.name) };
+	if (serve(&protocol, err) < 0)
+		return -1;
+	/* Without returning, as the reader may still be using what is on this stack. */
+	_exit(await_minder(minder, (pid_t)strtol(args[3], NULL, 10)));
+}

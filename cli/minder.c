@@ -1,0 +1,112 @@
+#include "cli/minder.h"
+
+#include <signal.h>
+#include <sys/file.h>
+#include <sys/socket.h>
+
+#include "base/fd.h"
+#include "cli/output.h"
+#include "jail/background.h"
+#include "jail/life.h"
+#include "jail/review.h"
+#include "jail/snapshot.h"
+
+#define SERVED_FILE "served"
+
+int minder_mark_served(const struct jail *jail, struct error *err)
+{
+	autoclose int served = openat(jail->dir, SERVED_FILE, O_RDONLY | O_CREAT | O_CLOEXEC, 0600);
+
+	if (served < 0 || flock(served, LOCK_SH) < 0)
+		return fail_errno(err, "lock the jail %s", jail->name);
+	return take_fd(&served);
+}
+
+/* Returns 1, having said so, if the jail is to stay. */
+static int weigh_work(const struct jail *jail, enum retention retention, struct error *err)
+{
+	scoped(review_close) struct review review = { 0 };
+	scoped(strings_free) strings labels = { 0 };
+	autofree char *files = NULL;
+
+	if (review_open(jail, &(struct review_order){ 0 }, &review, err) < 0 ||
+	    snapshot_list(jail, &labels, err) < 0)
+		return fail_cure(err, "The jail %s is kept", jail->name);
+	files = count_of(review_count(&review, true), "file");
+	if (review_count(&review, false))
+		say("%s changed. Review: stockade diff %s. Keep: stockade apply %s.", files,
+		    jail->name, jail->name);
+	else if (labels.count || retention == KEEP_ALWAYS)
+		say("no file changed%s. Remove the jail: stockade rm %s.",
+		    labels.count ? ", but there are snapshots" : "", jail->name);
+	else
+		return 0;
+	return 1;
+}
+
+static int tidy(struct jail *jail, enum retention retention, struct error *err)
+{
+	int stays = 0;
+
+	reach_own_files();
+	if (jail_stop(jail, err) < 0)
+		return -1;
+	if (!jail_exists(jail))
+		return 0;
+	if (jail_load(jail, err) < 0)
+		return -1;
+	if (retention != KEEP_NEVER && !jail_has_expired(jail))
+		stays = weigh_work(jail, retention, err);
+	if (stays)
+		return stays < 0 ? -1 : 0;
+	if (jail_remove(jail, true, err) < 0)
+		return -1;
+	collect_in_background(jail->store);
+	return 0;
+}
+
+/* A signal to the server's process group must not reach us, and the client's pipes must close when
+ * the server's do. */
+static void step_aside(void)
+{
+	autoclose int null = open("/dev/null", O_RDWR | O_CLOEXEC);
+
+	setsid();
+	signal(SIGPIPE, SIG_IGN);
+	dup2(null, STDIN_FILENO);
+	dup2(null, STDOUT_FILENO);
+}
+
+static int mind(struct jail *jail, int served, enum retention retention, int server)
+{
+	struct error err;
+	char nothing;
+
+	step_aside();
+	while (read(server, &nothing, 1) < 0 && errno == EINTR)
+		continue;
+	/* Of two that end together, one at least gets the lock. */
+	flock(served, LOCK_UN);
+	if (flock(served, LOCK_EX | LOCK_NB) < 0 || tidy(jail, retention, &err) == 0)
+		return 0;
+	say_text(err.text);
+	return EXIT_FAILURE;
+}
+
+int minder_start(struct jail *jail, int served, enum retention retention, pid_t *pid,
+		 struct error *err)
+{
+	int ends[2];
+
+	if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0)
+		return fail_errno(err, "start the jail's minder");
+	if ((*pid = fork()) == 0) {
+		close_fd(&ends[0]);
+		_exit(mind(jail, served, retention, ends[1]));
+	}
+	close_fd(&ends[1]);
+	if (*pid > 0)
+		return ends[0];
+	close_fd(&ends[0]);
+	return fail_errno(err, "start the jail's minder");
+}
