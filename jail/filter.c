@@ -33,13 +33,19 @@ int filters_make(const struct rules *rules, struct filters *out, struct error *e
 	return 0;
 }
 
+/* Even in a jail of one command, the watchdog can end only what has its tag. */
+static bool may_be_watched(const struct limits *limits)
+{
+	return limits->of[LIMIT_MEMORY] || limits->of[LIMIT_PIDS] || limits->of[LIMIT_DISK];
+}
+
 int filter_make_for_command(const struct spec *spec, bool pin_cpus, bool pin_tag, struct buf *out)
 {
 	if ((spec->denied_calls.count &&
 	     policy_compile_denial(spec->denied_calls.at, spec->denied_calls.count, out) < 0) ||
 	    (pin_cpus && policy_compile_denial((int[]){ SYS_sched_setaffinity }, 1, out) < 0))
 		return -1;
-	if (pin_tag)
+	if (pin_tag || may_be_watched(&spec->limits))
 		policy_chain(out, tag_guard, sizeof tag_guard);
 	return 0;
 }
