@@ -1,5 +1,8 @@
 #include "fsview/anchors.h"
 
+#include <linux/magic.h>
+#include <sys/statfs.h>
+
 #include "base/fd.h"
 #include "base/path.h"
 
@@ -20,6 +23,31 @@ int follow_links_again(struct builder *builder)
 			  sizeof change) < 0)
 		return fail_errno(builder->err, "let the jail follow links");
 	return 0;
+}
+
+static uint64_t mount_of(int fd)
+{
+	struct statx st;
+
+	return statx(fd, "", AT_EMPTY_PATH, STATX_MNT_ID, &st) < 0 ? 0 : st.stx_mnt_id;
+}
+
+int attach_in_plain_sight(struct builder *builder, int tree, const char *path)
+{
+	uint64_t attached = tree < 0 ? 0 : mount_of(tree);
+	autoclose int found = -1, proc = -1;
+	struct statfs fs;
+
+	if (builder_attach(builder, tree, path) < 0)
+		return -1;
+	found = open_in_root(builder->made->root, path, O_PATH);
+	proc = open_beneath(builder->made->root, "proc", O_PATH);
+	if (attached && mount_of(found) == attached && fstatfs(proc, &fs) == 0 &&
+	    fs.f_type == PROC_SUPER_MAGIC)
+		return 0;
+	return fail(builder->err,
+		    "%s leads through a link, to where nothing can be mounted. Name another place",
+		    path);
 }
 
 /* Every name on the host that the next start passes, a folder before what is in it. */
@@ -69,8 +97,8 @@ int pin_anchors(struct builder *builder, const struct attachment *writable)
 			continue;
 		if (copy < 0) {
 			copy = tree_clone_real(writable->source, SEALED);
-			if (builder_attach(builder, copy < 0 ? -1 : dup(copy),
-					   writable->destination) < 0)
+			if (attach_in_plain_sight(builder, copy < 0 ? -1 : dup(copy),
+						  writable->destination) < 0)
 				return -1;
 		}
 		if (pin(copy, inside) < 0)
