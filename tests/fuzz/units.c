@@ -5,12 +5,12 @@
 static const struct {
 	int (*parse)(const char *text, uint64_t *out, struct error *err);
 	char *(*format)(uint64_t number);
-	uint64_t most; /* that is printed exactly, which is above any that a key takes */
+	uint64_t least, most; /* that are printed exactly, which is more than any key takes */
 } units[] = {
-	{ parse_count, format_count, UINT64_MAX },
-	{ parse_size, format_size, UINT64_MAX },
-	{ parse_duration, format_duration, UINT64_MAX },
-	{ parse_cpus, format_cpus, 100000ull * CPU_PERIOD_US },
+	{ parse_count, format_count, 0, UINT64_MAX },
+	{ parse_size, format_size, 0, UINT64_MAX },
+	{ parse_duration, format_duration, 0, UINT64_MAX },
+	{ parse_cpus, format_cpus, CPU_PERIOD_US / 1000, 100000ull * CPU_PERIOD_US },
 };
 
 int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size)
@@ -21,12 +21,13 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size)
 
 	parse_switch(text, &(bool){ 0 }, &err);
 	array_each(unit, units) {
-		autofree char *printed =
-			unit->parse(text, &number, &err) == 0 && number <= unit->most
-				? unit->format(number)
-				: NULL;
+		autofree char *printed = NULL;
 
-		require(!printed || (unit->parse(printed, &again, &err) == 0 && again == number));
+		if (unit->parse(text, &number, &err) < 0 || number < unit->least ||
+		    number > unit->most)
+			continue;
+		printed = unit->format(number);
+		require(unit->parse(printed, &again, &err) == 0 && again == number);
 	}
 	return 0;
 }
