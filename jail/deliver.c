@@ -78,6 +78,19 @@ static char *staging_name(const struct jail *jail)
 	return xformat(".stockade-apply-%ju", (uintmax_t)jail->record.created_ns);
 }
 
+/* Other jails may be working on a stored codebase. Returns what end_change takes. */
+static int begin_change(const struct jail *jail)
+{
+	return jail->record.codebase ? -1 : codebase_begin_change(jail->store, jail->record.stored);
+}
+
+static void end_change(const struct jail *jail, int change)
+{
+	if (!jail->record.codebase)
+		codebase_touch(jail->store, jail->record.stored);
+	close_fd(&change);
+}
+
 static void remove_staging(const struct territory *territory, const char *staging)
 {
 	if (remove_tree(territory->host, staging) == 0)
@@ -95,9 +108,13 @@ void jail_clear_staging(const struct jail *jail)
 	struct review_order hosts_only = { .at = &(struct chain){ 0 }, .skip_comparing = true };
 	autofree char *staging = jail_was_interrupted(jail) ? staging_name(jail) : NULL;
 	struct error ignored;
+	int change;
 
-	if (staging && review_open(jail, &hosts_only, &review, &ignored) == 0)
-		review_each(territory, &review) remove_staging(territory, staging);
+	if (!staging || review_open(jail, &hosts_only, &review, &ignored) < 0)
+		return;
+	change = begin_change(jail);
+	review_each(territory, &review) remove_staging(territory, staging);
+	end_change(jail, change);
 }
 
 void jail_abandon_apply(const struct jail *jail)
@@ -109,8 +126,10 @@ void jail_abandon_apply(const struct jail *jail)
 static int write_host(const struct jail *jail, struct delivery *delivery, struct error *err)
 {
 	autofree char *staging = staging_name(jail);
-	int result = 0;
+	int change = begin_change(jail), result = 0;
 
+	if (change < 0 && !jail->record.codebase)
+		return fail_errno(err, "change the codebase %s", jail->record.stored);
 	review_each(territory, &delivery->review)
 	{
 		remove_tree(territory->host, staging);
@@ -125,6 +144,7 @@ static int write_host(const struct jail *jail, struct delivery *delivery, struct
 						 err);
 		remove_staging(territory, staging);
 	}
+	end_change(jail, change);
 	return result;
 }
 
@@ -304,8 +324,6 @@ static void hold_back_doubtful(const struct jail *jail, const struct territory *
 
 static void finish(struct jail *jail, bool is_busy, struct delivery *delivery)
 {
-	if (!jail->record.codebase)
-		codebase_touch(jail->store, jail->record.stored);
 	if (!is_busy)
 		jail_settle(jail, &delivery->notices);
 	else if (delivery->was_written)

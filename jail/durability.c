@@ -64,21 +64,21 @@ static char *describe_restart(const struct jail *jail)
 		       in_snapshots ? jail->name : "");
 }
 
-static void tell_in_turn(struct jail *jail, void (*on_notice)(const char *))
+static void tell_in_turn(struct jail *jail, strings *notices)
 {
 	autofree char *notice = describe_restart(jail);
 	autoclose int log = notice ? log_open(jail->dir) : -1;
 	struct error ignored;
 
-	if (notice && on_notice)
-		on_notice(notice);
-	if (notice)
+	if (notice) {
 		log_write(log, LOG_NOTICE, "restart", "", notice);
+		strings_add(notices, notice);
+	}
 	jail->record.doubt.is_untold = false;
 	jail_save(jail, &ignored);
 }
 
-void jail_tell_of_restart(struct jail *jail, void (*on_notice)(const char *))
+void jail_tell_of_restart(struct jail *jail, strings *notices)
 {
 	bool had_turn = jail->turn >= 0;
 	struct error ignored;
@@ -86,7 +86,7 @@ void jail_tell_of_restart(struct jail *jail, void (*on_notice)(const char *))
 	if (!jail->record.doubt.is_untold)
 		return;
 	if ((had_turn || jail_take_turn(jail, &ignored) == 0) && jail->record.doubt.is_untold)
-		tell_in_turn(jail, on_notice);
+		tell_in_turn(jail, notices);
 	if (!had_turn)
 		jail_end_turn(jail);
 }

@@ -9,8 +9,8 @@
 int jail_sync(struct jail *jail, struct error *err);
 
 /* If a restart has found the jail with unsynced files, says so: once, and in its log too. It may
- * load the jail again. `on_notice` may be NULL. */
-void jail_tell_of_restart(struct jail *jail, void (*on_notice)(const char *text));
+ * load the jail again. */
+void jail_tell_of_restart(struct jail *jail, strings *notices);
 
 /* Whether something that was written between these two times may have met a restart unsynced. */
 bool jail_doubts(const struct jail *jail, uint64_t earliest_ns, uint64_t latest_ns);

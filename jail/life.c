@@ -45,8 +45,18 @@ static int wait_a_little(const struct jail *jail, uint64_t give_up_ns, struct er
 	return 0;
 }
 
+static void tell_of_restart(struct jail *jail, const struct client *client)
+{
+	scoped(strings_free) strings notices = { 0 };
+
+	jail_tell_of_restart(jail, client->notices ?: &notices);
+	vec_each(notice, &notices)
+		if (client->on_notice)
+			client->on_notice(*notice);
+}
+
 /* Sees to what a killed process, a restart or an earlier release has left. */
-static int recover(struct jail *jail, void (*on_notice)(const char *), struct error *err)
+static int recover(struct jail *jail, const struct client *client, struct error *err)
 {
 	scoped(layers_close) struct layers layers = { 0 };
 
@@ -54,7 +64,7 @@ static int recover(struct jail *jail, void (*on_notice)(const char *), struct er
 	    chain_open(&jail->record.chain, jail->store, &layers, err) < 0)
 		return -1;
 	jail_clear_staging(jail);
-	jail_tell_of_restart(jail, on_notice);
+	tell_of_restart(jail, client);
 	return jail->record.names_boot ? 0 : jail_save(jail, err);
 }
 
@@ -62,7 +72,7 @@ static int start_and_ask(struct jail *jail, const struct message *request, struc
 			 struct error *err)
 {
 	close_fd(&client->socket);
-	if (recover(jail, client->on_notice, err) < 0 || jail_open_view(jail, err) < 0 ||
+	if (recover(jail, client, err) < 0 || jail_open_view(jail, err) < 0 ||
 	    (client->socket = keeper_start(&(struct keeper_order){ jail }, err)) < 0) {
 		flock(jail->dir, LOCK_UN);
 		return -1;
