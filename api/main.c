@@ -1,6 +1,7 @@
 /* stockade-server does what needs libraries that the jailer must not link. `stockade` reads the
  * command line, and then becomes this program. */
 #include "api/front/serve.h"
+#include "api/mcp/mcp.h"
 #include "api/oci.h"
 #include "base/fd.h"
 #include "base/path.h"
@@ -60,6 +61,8 @@ static int perform(int argc, char **argv, struct error *err)
 
 	if (streq(operation, "serve"))
 		return serve_main(argv + 2, err);
+	if (streq(operation, "mcp"))
+		return mcp_main(argv + 2, err);
 	if ((argc == 4 || argc == 5) &&
 	    (streq(operation, "export") ||
 	     (streq(operation, "import") && (!argv[4] || streq(argv[4], "--new")))))

@@ -64,7 +64,7 @@ extern const struct subcommand run_command, create_command, exec_command, diff_c
 	session_close_command, job_start_command, job_ls_command, job_logs_command,
 	job_wait_command, job_cancel_command, codebase_import_command, codebase_ls_command,
 	codebase_rm_command, check_command, config_command, log_command, doctor_command,
-	export_command, import_command, serve_command;
+	export_command, import_command, serve_command, mcp_command;
 
 bool every_key(const struct key *key);
 

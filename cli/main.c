@@ -45,6 +45,7 @@ static const struct subcommand *const subcommands[] = {
 	&log_command,
 	&doctor_command,
 	&serve_command,
+	&mcp_command,
 	NULL,
 };
 
@@ -86,6 +87,7 @@ static int perform(const struct subcommand *subcommand, char **argv, struct erro
 	/* Under --only-config, even those for an existing jail must not widen the file. */
 	if (subcommand->takes_key != every_key && !sources.only_file)
 		sources.flags.count = 0;
+	sources.skips_preset = subcommand->takes_key != every_key && subcommand != &doctor_command;
 	if (!subcommand->loads_no_spec && spec_load(&sources, &spec, err) < 0) {
 		err->code = MISUSE_CODE;
 		return -1;

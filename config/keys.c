@@ -149,8 +149,11 @@ static bool same_word(const char *given, const char *word)
 
 static const struct key *find_among(const struct key *table, const char *section, const char *name)
 {
+	int first = tolower((unsigned char)*name);
+
 	for (const struct key *key = table; key->name; key++)
-		if (same_word(name, key->name) && same_word(section, key->section))
+		if (*key->name == first && same_word(name, key->name) &&
+		    same_word(section, key->section))
 			return key;
 	return NULL;
 }

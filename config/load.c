@@ -219,7 +219,9 @@ static int load_all(struct loader *loader, const struct sources *sources)
 	vec_each(path, &sources->files)
 		if (load_file(loader, *path, NAMED_FILE) < 0)
 			return -1;
-	return load_flags(loader, sources) < 0 ? -1 : load_preset(loader);
+	if (load_flags(loader, sources) < 0)
+		return -1;
+	return sources->skips_preset ? 0 : load_preset(loader);
 }
 
 int spec_load(const struct sources *sources, struct spec *out, struct error *err)

@@ -1,11 +1,17 @@
 #include "api/front/access.h"
 
 #include <nettle/memops.h>
+#include <poll.h>
 #include <sys/socket.h>
 
 #include "api/reason.h"
 #include "base/fd.h"
+#include "base/process.h"
 #include "base/text.h"
+
+#ifndef SO_PEERPIDFD
+#define SO_PEERPIDFD 77
+#endif
 
 #define TOKEN_FILE_MAX (4 << 20)
 #define BLANKS " \t\r"
@@ -89,7 +95,8 @@ int tokens_load(struct tokens *tokens, const char *path, struct error *err)
 	return result;
 }
 
-/* How many pid namespaces it is in, from that of /proc down; 0 if it is gone. */
+/* How many pid namespaces a process is in, from that of /proc down; 0 if there is no such process.
+ */
 static size_t namespace_depth(pid_t pid)
 {
 	autofree char *path = pid ? xformat("/proc/%d/status", pid) : xstrdup("/proc/self/status");
@@ -97,9 +104,21 @@ static size_t namespace_depth(pid_t pid)
 	const char *line = status ? strstr(status, "\nNSpid:") : NULL;
 	size_t depth = 0;
 
+	if (line && pid && keyed_number(status, "Tgid:") != (uint64_t)pid)
+		return 0;
 	for (const char *at = line ? line + 1 : ""; *at && *at != '\n'; at++)
 		depth += *at == '\t';
 	return depth;
+}
+
+/* Otherwise its pid may have passed to another process. Before Linux 6.5 there is no telling. */
+static bool peer_still_lives(int socket)
+{
+	autoclose int pidfd = -1;
+
+	if (getsockopt(socket, SOL_SOCKET, SO_PEERPIDFD, &pidfd, &(socklen_t){ sizeof pidfd }) < 0)
+		return errno == ENOPROTOOPT;
+	return poll(&(struct pollfd){ pidfd, POLLIN }, 1, 0) == 0;
 }
 
 /* A jail's processes have its owner's uid, and a mount could bring them the socket. But they are
@@ -113,9 +132,10 @@ enum peer peer_of(int socket)
 	if (domain != AF_UNIX)
 		return PEER_REMOTE;
 	if (getsockopt(socket, SOL_SOCKET, SO_PEERCRED, &peer, &(socklen_t){ sizeof peer }) < 0 ||
-	    (peer.uid != geteuid() && peer.uid != 0))
+	    (peer.uid != geteuid() && peer.uid != 0) ||
+	    namespace_depth(peer.pid) != namespace_depth(0))
 		return PEER_STRANGER;
-	return namespace_depth(peer.pid) == namespace_depth(0) ? PEER_OWNER : PEER_STRANGER;
+	return peer_still_lives(socket) ? PEER_OWNER : PEER_STRANGER;
 }
 
 static char *project_of(struct tokens *tokens, const char *authorization)

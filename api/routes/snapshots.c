@@ -40,6 +40,7 @@ int take_snapshot(struct call *call, struct error *err)
 	scoped(strings_free) strings notices = { 0 };
 	autofree char *digits = random_hex(8), *made_up = xformat("snap-%s", digits);
 	const char *label = field_text(&call->fields, "label") ?: made_up;
+	bool syncs = field_flag(&call->fields, "sync", false);
 	struct snapshot taken;
 
 	if (fields_check(&call->fields) < 0 || check_name(label, "snapshot", err) < 0)
@@ -47,7 +48,7 @@ int take_snapshot(struct call *call, struct error *err)
 	if (has_label(call->jail, label))
 		return refuse(err, ALREADY_EXISTS,
 			      "there is a snapshot %s already. Choose another label", label);
-	if (jail_snapshot(call->jail, label, &notices, err) < 0 ||
+	if ((syncs ? jail_snapshot_synced : jail_snapshot)(call->jail, label, &notices, err) < 0 ||
 	    snapshot_read(call->jail, label, &taken, err) < 0)
 		return -1;
 	return reply_json(call, snapshot_json(label, &taken, &notices));
