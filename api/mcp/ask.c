@@ -65,7 +65,6 @@ static int broke_off(struct error *err)
 	return fail_errno(err, "hear from the jail");
 }
 
-/* err->code is ESRCH if nothing was done, as the jail is not running. */
 static int explain_refusal(struct exchange *exchange, struct error *err)
 {
 	json_auto_t *refusal = NULL;
@@ -76,7 +75,9 @@ static int explain_refusal(struct exchange *exchange, struct error *err)
 	refusal = json_loadb(buf_text(&exchange->piece), exchange->piece.length, 0, NULL);
 	error_set(err, 0, "%s", text_in(refusal, "message"));
 	if (streq(text_in(refusal, "reason"), "sandbox_not_running"))
-		err->code = ESRCH;
+		err->code = NOT_RUNNING;
+	if (streq(text_in(refusal, "reason"), "snapshot_not_found"))
+		err->code = NO_SUCH_SNAPSHOT;
 	return -1;
 }
 
@@ -116,7 +117,7 @@ int ask_in_pieces(struct tool_call *call, const struct question *question, piece
 
 	if (ask_once(call, question, reader, context, err) == 0)
 		return 0;
-	if (err->code != ESRCH ||
+	if (err->code != NOT_RUNNING ||
 	    ask_once(call, &(struct question){ "POST", "/start" }, gather, &unused, err) < 0)
 		return -1;
 	return ask_once(call, question, reader, context, err);

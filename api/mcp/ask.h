@@ -5,6 +5,12 @@
 #include "api/exchange.h"
 #include "api/mcp/tool_call.h"
 
+/* err->code, for the refusals that are more than their message. */
+enum {
+	NOT_RUNNING = -100,
+	NO_SUCH_SNAPSHOT
+};
+
 struct question {
 	const char *method;
 	const char

@@ -127,12 +127,12 @@ void calls_cancel(struct calls *calls, const json_t *id)
 	pthread_mutex_unlock(&calls->lock);
 }
 
-void calls_close(struct calls *calls)
+void calls_close(struct calls *calls, bool all)
 {
 	pthread_mutex_lock(&calls->lock);
 	calls->is_closed = true;
 	array_each(slot, calls->answerable)
-		if (*slot)
+		if (*slot && (all || (*slot)->tool->awaits_command))
 			eventfd_write((*slot)->call.cancelled, 1);
 	pthread_mutex_unlock(&calls->lock);
 }

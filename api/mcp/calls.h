@@ -21,7 +21,7 @@ struct calls {
 /* The request is answered in any case, unless it is cancelled. */
 void calls_start(struct calls *calls, const struct rpc_request *request, const struct tool *tool);
 void calls_cancel(struct calls *calls, const json_t *id);
-/* Cancels them all, and starts no more. */
-void calls_close(struct calls *calls);
+/* Starts no more. Cancels those that await a command, and with `all` the rest too. */
+void calls_close(struct calls *calls, bool all);
 /* Until there are none, or for that long. */
 void calls_await(struct calls *calls, unsigned milliseconds);

@@ -128,7 +128,9 @@ static int run_command(struct tool_call *call, struct error *err)
 		return -1;
 	if (!streq(text_in(output.last_event, "type"), "exit"))
 		return fail(err, "the jail broke off before the command had ended");
-	remark_notices(call, output.last_event);
+	/* Why it could not start is on its stderr too. */
+	if (!streq(text_in(output.last_event, "endedBy"), "not-started"))
+		remark_notices(call, output.last_event);
 	remark_ending(call, output.last_event);
 	call->is_error = number_in(output.last_event, "exitCode") != 0;
 	return 0;
@@ -148,6 +150,7 @@ const struct tool run_command_tool = {
 	},
 	.is_destructive = true,
 	.may_use_network = true,
+	.awaits_command = true,
 	.run = run_command,
 };
 
@@ -260,6 +263,7 @@ const struct tool job_output_tool = {
 		  "Seconds to wait first for it to end, up to " NUMBER(WAIT_SECONDS_MAX) },
 	},
 	.is_read_only = true,
+	.awaits_command = true,
 	.run = job_output,
 };
 

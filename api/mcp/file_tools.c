@@ -21,8 +21,6 @@ static int get_file(struct tool_call *call, piece_reader *reader, void *context,
 {
 	autofree char *route = route_with("/files/", argument_text(call, "path"));
 
-	if (!*argument_text(call, "path"))
-		return fail(err, "the path is empty. To see what there is, use list_files");
 	return ask_in_pieces(call, &(struct question){ "GET", route }, reader, context, err);
 }
 
@@ -130,7 +128,8 @@ static int write_file(struct tool_call *call, struct error *err)
 const struct tool write_file_tool = {
 	"write_file",
 	"Create or replace a text file in the jail. Missing folders are made.",
-	{ PATH_PARAMETER, { "content", TAKES_TEXT, "All of its text", true } },
+	{ PATH_PARAMETER,
+	  { "content", TAKES_TEXT, "All of its text", true, .may_be_empty = true } },
 	.is_destructive = true,
 	.run = write_file,
 };
@@ -180,8 +179,6 @@ static int edit_file(struct tool_call *call, struct error *err)
 	size_t count = 0;
 	int result;
 
-	if (!*argument_text(call, "old_text"))
-		return fail(err, "old_text is empty. To make a file, use write_file");
 	pthread_mutex_lock(&writing);
 	result = get_file(call, read_whole, &before, err)
 			 ?: replace(call, &before, &after, &count, err)
@@ -199,7 +196,7 @@ const struct tool edit_file_tool = {
 	{
 		PATH_PARAMETER,
 		{ "old_text", TAKES_TEXT, "The exact text to replace. It must occur once", true },
-		{ "new_text", TAKES_TEXT, "What takes its place", true },
+		{ "new_text", TAKES_TEXT, "What takes its place", true, .may_be_empty = true },
 		{ "replace_all", TAKES_FLAG, "Replace it wherever it occurs" },
 	},
 	.is_destructive = true,

@@ -13,8 +13,10 @@
 #include "jail/jail.h"
 
 #define LINE_BYTES_MAX JSON_BODY_MAX
-/* How long the calls in progress have to answer at the end of input, and then to give up. */
+/* For a command to finish at the end of input, and for a cancelled call to give up. */
 #define GRACE_MS 1000
+/* For the other calls to finish at the end of input. */
+#define PATIENCE_MS 30000
 
 struct line {
 	struct buf text;
@@ -69,6 +71,8 @@ static void *hear_client(void *context)
 	}
 	end_line(protocol, &line);
 	calls_await(&protocol->calls, GRACE_MS);
+	calls_close(&protocol->calls, false);
+	calls_await(&protocol->calls, PATIENCE_MS);
 	kill(getpid(), SIGTERM);
 	return NULL;
 }
@@ -88,7 +92,7 @@ static int serve(struct protocol *protocol, struct error *err)
 	if ((errno = pthread_create(&reader, NULL, hear_client, protocol)))
 		return fail_errno(err, "start a thread");
 	sigwait(&endings, &number);
-	calls_close(&protocol->calls);
+	calls_close(&protocol->calls, true);
 	calls_await(&protocol->calls, GRACE_MS);
 	return 0;
 }

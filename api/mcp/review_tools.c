@@ -5,6 +5,23 @@
 #include "api/mcp/tool.h"
 #include "base/text.h"
 
+/* The server's own cure is a route, which a model cannot ask. */
+static int name_snapshots(struct tool_call *call, struct error *err)
+{
+	scoped(buf_free) struct buf labels = { 0 };
+	json_auto_t *reply = NULL;
+	json_t *snapshots;
+
+	if (err->code != NO_SUCH_SNAPSHOT ||
+	    !(reply = ask(call, &(struct question){ "GET", "/snapshots" }, err)))
+		return -1;
+	snapshots = json_object_get(reply, "snapshots");
+	for (size_t i = 0; i < json_array_size(snapshots); i++)
+		buf_printf(&labels, "%s%s", i ? ", " : "",
+			   text_in(json_array_get(snapshots, i), "label"));
+	return fail(err, "there is no such snapshot. There are: %s", labels.data ?: "none");
+}
+
 static void list_changes(struct tool_call *call, const json_t *changes)
 {
 	size_t listed = 0, count = json_array_size(changes);
@@ -15,7 +32,7 @@ static void list_changes(struct tool_call *call, const json_t *changes)
 		buf_printf(&call->text, "%s\t", text_in(change, "status"));
 		add_printable(&call->text, text_in(change, "path"));
 		if (*text_in(change, "heldBack"))
-			buf_printf(&call->text, "\t(will not be applied: %.200s)",
+			buf_printf(&call->text, "\t(held back: %.200s)",
 				   text_in(change, "heldBack"));
 		buf_add_char(&call->text, '\n');
 	}
@@ -52,7 +69,7 @@ static int diff(struct tool_call *call, struct error *err)
 	add_query(&route, "path", argument_text(call, "path"));
 	add_query(&route, "from", argument_text(call, "from"));
 	if (!(reply = ask(call, &(struct question){ "GET", route.data }, err)))
-		return -1;
+		return name_snapshots(call, err);
 	list_changes(call, json_object_get(reply, "changes"));
 	add_patch(call, reply);
 	if (!call->text.length)
@@ -105,7 +122,7 @@ static int reset(struct tool_call *call, struct error *err)
 	const char *label = argument_text(call, "label") ?: "";
 
 	if (!reply)
-		return -1;
+		return name_snapshots(call, err);
 	buf_printf(&call->text, "The files are back at %s%s\n",
 		   *label ? "snapshot " : "the untouched project", label);
 	return 0;

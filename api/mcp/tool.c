@@ -113,6 +113,10 @@ int tool_check(const struct tool *tool, json_t *arguments, struct error *err)
 		if (value && !json_is_null(value) ? !kind->fits(value) : parameter->is_required)
 			return fail(err, "%s needs %s to be %s", tool->name, parameter->name,
 				    kind->in_words);
+		if (parameter->is_required && !parameter->may_be_empty &&
+		    !json_string_length(value))
+			return fail(err, "%s needs %s, which is empty", tool->name,
+				    parameter->name);
 	}
 	return 0;
 }

@@ -15,6 +15,7 @@ struct parameter {
 	} kind;
 	const char *description;
 	bool is_required;
+	bool may_be_empty; /* of text that is required */
 };
 
 struct tool {
@@ -23,6 +24,7 @@ struct tool {
 	bool is_read_only;
 	bool is_destructive;
 	bool may_use_network;
+	bool awaits_command; /* so it may take any time */
 	/* It writes call->text. The model gets `err` after that. */
 	int (*run)(struct tool_call *call, struct error *err);
 };
