@@ -1,0 +1,81 @@
+import { LazySandbox, type LazySandboxOptions } from "./lazy-sandbox.js";
+import {
+  createSandboxShellTools,
+  type SandboxShellToolSet,
+  type ShellToolOptions,
+} from "./shell-tools.js";
+import { Clip, defineTool, type SandboxTool, TEXT_MAX } from "./tool.js";
+import type { BackgroundCommand, BackgroundCommandOutput } from "./types.js";
+
+export type BackgroundCommandToolSet = {
+  start_background_command: SandboxTool<BackgroundCommand>;
+  get_background_command: SandboxTool<BackgroundCommand>;
+  get_background_command_output: SandboxTool<BackgroundCommandOutput>;
+  cancel_background_command: SandboxTool<BackgroundCommand>;
+};
+
+export type AgentServiceSandboxClient = LazySandbox;
+export type AgentServiceSandboxClientOptions = LazySandboxOptions;
+export type AgentServiceSandboxToolsOptions = LazySandboxOptions & ShellToolOptions;
+
+export interface AgentServiceSandboxToolsResult {
+  tools: SandboxShellToolSet & BackgroundCommandToolSet;
+  sandbox: AgentServiceSandboxClient;
+  closeSandbox: () => Promise<void>;
+}
+
+function clipOutput(output: BackgroundCommandOutput): BackgroundCommandOutput {
+  return {
+    ...output,
+    stdout: `${new Clip().add(output.stdout)}`,
+    stderr: `${new Clip().add(output.stderr)}`,
+    stdoutTruncated: output.stdoutTruncated || output.stdout.length > TEXT_MAX,
+    stderrTruncated: output.stderrTruncated || output.stderr.length > TEXT_MAX,
+  };
+}
+
+function backgroundTools(sandbox: LazySandbox): BackgroundCommandToolSet {
+  const byId = { commandId: "The id that start_background_command gave" };
+  return {
+    start_background_command: defineTool(
+      "Start a shell command in the sandbox and return at once, for a server or a long task.",
+      { command: "Shell text" },
+      ({ command }) => sandbox.startBackgroundCommand(command),
+    ),
+    get_background_command: defineTool(
+      "Tell whether a background command is running, or how it ended.",
+      byId,
+      ({ commandId }) => sandbox.getBackgroundCommand(commandId),
+    ),
+    get_background_command_output: defineTool(
+      "Give a background command's status, and the start and the end of its output so far.",
+      byId,
+      async ({ commandId }) => clipOutput(await sandbox.getBackgroundCommandOutput(commandId)),
+    ),
+    cancel_background_command: defineTool(
+      "End a background command and all that it started.",
+      byId,
+      ({ commandId }) => sandbox.cancelBackgroundCommand(commandId),
+    ),
+  };
+}
+
+export function createAgentServiceSandboxClient(
+  options: AgentServiceSandboxClientOptions = {},
+): AgentServiceSandboxClient {
+  return new LazySandbox(options);
+}
+
+/** The shell tools and those for background commands, over a sandbox that their first use makes. */
+export async function createAgentServiceSandboxTools({
+  timeout,
+  ...options
+}: AgentServiceSandboxToolsOptions = {}): Promise<AgentServiceSandboxToolsResult> {
+  const sandbox = createAgentServiceSandboxClient(options);
+  const shellTools = await createSandboxShellTools(sandbox, { timeout });
+  return {
+    tools: { ...shellTools, ...backgroundTools(sandbox) },
+    sandbox,
+    closeSandbox: () => sandbox.close(),
+  };
+}

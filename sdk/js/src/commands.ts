@@ -1,0 +1,87 @@
+// Commands in the foreground.
+import { SandboxError } from "./error.js";
+import { type Place, whileRunning } from "./lifecycle.js";
+import { type Request, route, type Server } from "./server.js";
+import type { CommandOptions, EndedBy, ExecOptions, ExecResult, ExecStreamEvent } from "./types.js";
+
+type EventReply =
+  | { type: "stdout" | "stderr"; data: string }
+  | { type: "exit"; exitCode: number; endedBy: EndedBy }
+  | { type: "error"; message: string }
+  | { type: "info" | "keepalive" };
+
+export function commandFields(command: string, options: CommandOptions): object {
+  const { cwd, env, stdin, resources } = options;
+  return {
+    command,
+    shell: "auto",
+    workdir: cwd,
+    env,
+    resources,
+    timeout: options.timeout ?? options.timeout_seconds,
+    ...(stdin instanceof Uint8Array
+      ? { stdinBase64: Buffer.from(stdin).toString("base64") }
+      : { stdin }),
+  };
+}
+
+function execRequest(command: string, options: ExecOptions): Request {
+  const { encoding, signal } = options;
+  return { json: { ...commandFields(command, options), encoding }, signal };
+}
+
+export async function execute(
+  place: Place,
+  command: string,
+  options: ExecOptions,
+): Promise<ExecResult> {
+  const path = route`sandboxes/${place.id}/exec`;
+  const { stdout, stderr, exitCode, endedBy, truncated } = await whileRunning(place, () =>
+    place.server.ask<ExecResult>("POST", path, execRequest(command, options)),
+  );
+  return { stdout, stderr, exitCode, endedBy, truncated };
+}
+
+async function* lines(bytes: AsyncIterable<Uint8Array>): AsyncGenerator<string> {
+  const decoder = new TextDecoder();
+  let unfinished = "";
+  for await (const chunk of bytes) {
+    const parts = (unfinished + decoder.decode(chunk, { stream: true })).split("\n");
+    unfinished = parts.pop() ?? "";
+    yield* parts;
+  }
+}
+
+async function* events(
+  server: Server,
+  bytes: AsyncIterable<Uint8Array>,
+): AsyncGenerator<ExecStreamEvent, void> {
+  for await (const line of lines(bytes)) {
+    const event = server.parse<EventReply>(line);
+    switch (event.type) {
+      case "stdout":
+      case "stderr":
+        yield { type: event.type, data: event.data };
+        break;
+      case "exit":
+        yield { type: "exit", exitCode: event.exitCode, endedBy: event.endedBy };
+        return;
+      case "error":
+        yield { type: "error", data: event.message };
+        return;
+    }
+  }
+  const message = `the server at ${server.url} broke off before the command had ended`;
+  throw new SandboxError("connection_lost", message);
+}
+
+export async function openStream(
+  place: Place,
+  command: string,
+  options: ExecOptions,
+): Promise<AsyncGenerator<ExecStreamEvent, void>> {
+  const path = route`sandboxes/${place.id}/exec`;
+  const request = { ...execRequest(command, options), accept: "application/x-ndjson" };
+  const bytes = await whileRunning(place, () => place.server.open("POST", path, request));
+  return events(place.server, bytes);
+}

@@ -1,0 +1,8 @@
+export * from "./agent-service.js";
+export { SandboxError } from "./error.js";
+export * from "./lazy-sandbox.js";
+export * from "./sandbox.js";
+export type { SandboxBase } from "./sandbox-base.js";
+export * from "./shell-tools.js";
+export type { JsonSchema, SandboxTool } from "./tool.js";
+export type * from "./types.js";

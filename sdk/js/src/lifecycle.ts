@@ -1,0 +1,105 @@
+// Making, finding and removing sandboxes.
+import { resolve } from "node:path";
+import { hasReason } from "./error.js";
+import { route, Server } from "./server.js";
+import type {
+  ForkOptions,
+  SandboxListOptions,
+  SandboxListResult,
+  SandboxOptions,
+  SandboxSession,
+} from "./types.js";
+
+const PROJECT_LABEL = "project-id";
+
+/** One sandbox on one server. */
+export interface Place {
+  server: Server;
+  id: string;
+}
+
+interface SandboxReply {
+  id: string;
+  status: string;
+  createdAt: string;
+  labels: Record<string, string>;
+}
+
+export async function create(options: SandboxOptions): Promise<Place> {
+  // The rest goes as it is, so that the server can object to a misspelt option.
+  const { apiUrl, authToken, projectId, ...fields } = options;
+  const server = new Server({ apiUrl, authToken });
+  const onHost = (path: string): string => (server.isPrivate ? resolve(path) : path);
+  const json = {
+    ...fields,
+    hostPath: fields.hostPath && onHost(fields.hostPath),
+    mounts: fields.mounts?.map((mount) => ({ ...mount, source: onHost(mount.source) })),
+    labels: { ...fields.labels, ...(projectId && { [PROJECT_LABEL]: projectId }) },
+    start: true,
+  };
+  const { id } = await server.ask<SandboxReply>("POST", "sandboxes", { json });
+  return { server, id };
+}
+
+export async function find(server: Server, id: string): Promise<Place> {
+  await server.ask("GET", route`sandboxes/${id}`);
+  return { server, id };
+}
+
+export async function list(options: SandboxListOptions): Promise<SandboxListResult> {
+  const server = new Server(options);
+  const query = {
+    page_size: options.limit,
+    page_token: options.cursor,
+    label: options.projectId ? `${PROJECT_LABEL}=${options.projectId}` : undefined,
+  };
+  const page = await server.ask<{ sandboxes: SandboxReply[]; nextPageToken: string }>(
+    "GET",
+    "sandboxes",
+    { query },
+  );
+  return {
+    data: page.sandboxes.map(({ id, status, createdAt, labels }) => ({
+      id,
+      shortId: id,
+      endpoint: server.url,
+      status: status.replace("SANDBOX_STATUS_", "").toLowerCase() as SandboxSession["status"],
+      createdAt,
+      labels,
+    })),
+    pageInfo: {
+      self: options.cursor ?? null,
+      first: null,
+      next: page.nextPageToken || null,
+      prev: null,
+    },
+  };
+}
+
+export async function fork({ server, id }: Place, json: ForkOptions): Promise<Place> {
+  const child = await server.ask<SandboxReply>("POST", route`sandboxes/${id}/fork`, { json });
+  return { server, id: child.id };
+}
+
+export async function heartbeat({ server, id }: Place): Promise<void> {
+  await server.ask("POST", route`sandboxes/${id}/heartbeat`);
+}
+
+export async function remove({ server, id }: Place): Promise<void> {
+  try {
+    await server.ask("DELETE", route`sandboxes/${id}`);
+  } catch (error) {
+    if (!hasReason(error, "sandbox_not_found")) throw error;
+  }
+}
+
+/** A stopped sandbox refuses before it does anything, so to ask again repeats nothing. */
+export async function whileRunning<T>({ server, id }: Place, ask: () => Promise<T>): Promise<T> {
+  try {
+    return await ask();
+  } catch (error) {
+    if (!hasReason(error, "sandbox_not_running")) throw error;
+  }
+  await server.ask("POST", route`sandboxes/${id}/start`);
+  return ask();
+}

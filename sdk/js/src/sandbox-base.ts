@@ -1,0 +1,133 @@
+/// <reference lib="esnext.disposable" preserve="true" />
+import { buffer } from "node:stream/consumers";
+import * as commands from "./commands.js";
+import { SandboxError } from "./error.js";
+import * as jobs from "./jobs.js";
+import type { Place } from "./lifecycle.js";
+import { route } from "./server.js";
+import type {
+  ApplyOptions,
+  ApplyResult,
+  BackgroundCommand,
+  BackgroundCommandOutput,
+  CommandOptions,
+  Diff,
+  DiffOptions,
+  ExecOptions,
+  ExecResult,
+  ExecStreamEvent,
+  FileToWrite,
+  Snapshot,
+} from "./types.js";
+
+/** What a `Sandbox` and a `LazySandbox` both do. A command starts a sandbox that was stopped. */
+export abstract class SandboxBase {
+  protected abstract use<T>(action: (place: Place) => Promise<T>): Promise<T>;
+
+  abstract close(): Promise<void>;
+
+  [Symbol.asyncDispose](): Promise<void> {
+    return this.close();
+  }
+
+  /** Runs shell text, in bash where there is one. */
+  executeCommand(command: string, options: ExecOptions = {}): Promise<ExecResult> {
+    return this.use((place) => commands.execute(place, command, options));
+  }
+
+  /** Gives output as it is written. To leave the loop ends the command. */
+  async *executeStream(
+    command: string,
+    options: ExecOptions = {},
+  ): AsyncGenerator<ExecStreamEvent, void> {
+    yield* await this.use((place) => commands.openStream(place, command, options));
+  }
+
+  /** A path starts at /workspace, unless it starts with a slash. The sandbox's rules apply. */
+  async readFile(path: string): Promise<string> {
+    return (await buffer(this.readFileStream(path))).toString();
+  }
+
+  readFileBytes(path: string): Promise<Uint8Array> {
+    return buffer(this.readFileStream(path));
+  }
+
+  /** For a file of any size. */
+  async *readFileStream(path: string): AsyncGenerator<Uint8Array, void> {
+    yield* await this.use(({ server, id }) =>
+      server.open("GET", route`sandboxes/${id}/files/${path}`),
+    );
+  }
+
+  /** Writes them in order, making folders, and stops at the first that fails. */
+  writeFiles(files: Iterable<FileToWrite>): Promise<void> {
+    return this.use(async ({ server, id }) => {
+      for (const { path, content, mode } of files) {
+        if (content === undefined || content === null) {
+          throw new SandboxError(
+            "invalid_argument",
+            `${path} has no content. To empty it, give ""`,
+          );
+        }
+        const request = { upload: content, query: { mode: mode?.toString(8) } };
+        await server.ask("PUT", route`sandboxes/${id}/files/${path}`, request);
+      }
+    });
+  }
+
+  startBackgroundCommand(
+    command: string,
+    options: CommandOptions = {},
+  ): Promise<BackgroundCommand> {
+    return this.use((place) => jobs.start(place, command, options));
+  }
+
+  /** With `wait`, it answers once the command has ended, or after that many seconds. */
+  getBackgroundCommand(id: string, options: { wait?: number } = {}): Promise<BackgroundCommand> {
+    return this.use((place) => jobs.get(place, id, options.wait));
+  }
+
+  getBackgroundCommandOutput(
+    id: string,
+    options: { offset?: number } = {},
+  ): Promise<BackgroundCommandOutput> {
+    return this.use((place) => jobs.output(place, id, options.offset ?? 0));
+  }
+
+  listBackgroundCommands(): Promise<BackgroundCommand[]> {
+    return this.use(jobs.list);
+  }
+
+  /** Answers once the command and all that it started have ended. */
+  cancelBackgroundCommand(id: string): Promise<BackgroundCommand> {
+    return this.use((place) => jobs.cancel(place, id));
+  }
+
+  /** What has changed in the workspace. */
+  async diff({ paths, ...rest }: DiffOptions = {}): Promise<Diff> {
+    if (paths?.length === 0) return { changes: [], patch: "", truncated: false };
+    const query = { path: paths, ...rest };
+    return this.use(({ server, id }) => server.ask("GET", route`sandboxes/${id}/diff`, { query }));
+  }
+
+  /** Writes the changes to the codebase. A `conflict` is thrown, and then nothing is written. */
+  async apply(json: ApplyOptions = {}): Promise<ApplyResult> {
+    // To the server no paths means all, which a filter that let nothing through did not mean.
+    if (json.paths?.length === 0) return { changes: [], notices: [] };
+    return this.use(({ server, id }) => server.ask("POST", route`sandboxes/${id}/apply`, { json }));
+  }
+
+  /** Saves the files under a label, which is made up if none is given. */
+  snapshot(label?: string): Promise<Snapshot> {
+    return this.use(({ server, id }) =>
+      server.ask("POST", route`sandboxes/${id}/snapshots`, { json: { label } }),
+    );
+  }
+
+  /** Ends every process, and returns to a snapshot or else to the untouched codebase. */
+  async reset(label?: string): Promise<void> {
+    await this.use(({ server, id }) =>
+      server.ask("POST", route`sandboxes/${id}/reset`, { json: { label } }),
+    );
+  }
+}

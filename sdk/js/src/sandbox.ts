@@ -1,0 +1,73 @@
+import { LazySandbox, type LazySandboxOptions } from "./lazy-sandbox.js";
+import * as lifecycle from "./lifecycle.js";
+import { SandboxBase } from "./sandbox-base.js";
+import { Server } from "./server.js";
+import type {
+  ForkOptions,
+  SandboxAttachment,
+  SandboxListOptions,
+  SandboxListResult,
+  SandboxOptions,
+  ServerOptions,
+} from "./types.js";
+
+/** A jail. It lasts until `close`, even past the end of this program. */
+export class Sandbox extends SandboxBase {
+  readonly #place: lifecycle.Place;
+
+  private constructor(place: lifecycle.Place) {
+    super();
+    this.#place = place;
+  }
+
+  static async create(options: SandboxOptions = {}): Promise<Sandbox> {
+    return new Sandbox(await lifecycle.create(options));
+  }
+
+  /** One that exists, whichever program or `stockade` command made it. */
+  static async get(id: string, options: ServerOptions = {}): Promise<Sandbox> {
+    return new Sandbox(await lifecycle.find(new Server(options), id));
+  }
+
+  /** As `get`, without asking the server whether it exists. */
+  static attach({ id, endpoint, apiUrl, authToken }: SandboxAttachment): Sandbox {
+    return new Sandbox({ id, server: new Server({ apiUrl: endpoint ?? apiUrl, authToken }) });
+  }
+
+  static list(options: SandboxListOptions = {}): Promise<SandboxListResult> {
+    return lifecycle.list(options);
+  }
+
+  static createLazy(options: LazySandboxOptions = {}): LazySandbox {
+    return new LazySandbox(options);
+  }
+
+  /** Also the jail's name on the command line. */
+  get id(): string {
+    return this.#place.id;
+  }
+
+  /** Its server's endpoint. */
+  get url(): string {
+    return this.#place.server.url;
+  }
+
+  /** A new sandbox with the same files and rules. It outlives this one. */
+  async fork(options: ForkOptions = {}): Promise<Sandbox> {
+    return new Sandbox(await lifecycle.fork(this.#place, options));
+  }
+
+  /** Counts as use, against `idleTimeout`. */
+  heartbeat(): Promise<void> {
+    return lifecycle.heartbeat(this.#place);
+  }
+
+  /** Removes it, with the changes that were not applied. It may be repeated. */
+  close(): Promise<void> {
+    return lifecycle.remove(this.#place);
+  }
+
+  protected async use<T>(action: (place: lifecycle.Place) => Promise<T>): Promise<T> {
+    return action(this.#place);
+  }
+}

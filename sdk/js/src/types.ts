@@ -1,0 +1,209 @@
+/** Which server to speak to. */
+export interface ServerOptions {
+  /**
+   * `unix:PATH`, `HOST:PORT` or an http(s) URL. Default: $STOCKADE_ENDPOINT, and without that a
+   * private server, which starts on first use and ends with this program.
+   */
+  apiUrl?: string;
+  /** Default: $STOCKADE_TOKEN. */
+  authToken?: string;
+  /** Labels new sandboxes, and narrows `list`. It is the token that keeps projects apart. */
+  projectId?: string;
+}
+
+export interface PermissionRule {
+  /** From the codebase's root, so `*.md` is the top level alone. */
+  pattern: string;
+  permission?: "none" | "view" | "read" | "write";
+  type?: "glob" | "directory" | "file";
+  priority?: number;
+}
+
+export interface ResourceLimits {
+  memoryBytes?: number;
+  /** Microseconds in each 100 ms. */
+  cpuQuota?: number;
+  cpuShares?: number;
+  pidsLimit?: number;
+  diskBytes?: number;
+}
+
+export interface SandboxOptions extends ServerOptions {
+  /** A folder on the server's machine, in place. With no codebase, the workspace is empty. */
+  hostPath?: string;
+  codebaseId?: string;
+  preset?: string;
+  permissions?: PermissionRule[];
+  /** Paths of the codebase that the sandbox lacks, whatever its rules. */
+  exclude?: string[];
+  mounts?: { source: string; destination?: string; mode?: "ro" | "rw" | "overlay" }[];
+  resources?: ResourceLimits;
+  network?: { mode?: "none" | "host"; allow?: string[]; publish?: string[] };
+  env?: Record<string, string>;
+  labels?: Record<string, string>;
+  /** Seconds after which it is removed, changes and all. */
+  expiresIn?: number;
+  /** Seconds without use after which its processes are stopped. */
+  idleTimeout?: number;
+  runtime?: "bwrap" | "docker";
+  image?: string;
+  /** The id that it is to have. A token's sandboxes always get a random one. */
+  name?: string;
+}
+
+export interface SandboxAttachment extends ServerOptions {
+  id: string;
+  /** A sandbox's `url`. It takes the place of `apiUrl`. */
+  endpoint?: string;
+}
+
+export interface SandboxListOptions extends ServerOptions {
+  /** `pageInfo.next` of the page before. */
+  cursor?: string;
+  limit?: number;
+}
+
+export interface SandboxSession {
+  id: string;
+  shortId: string;
+  endpoint: string;
+  status: "pending" | "running" | "stopped" | "error";
+  createdAt: string;
+  labels: Record<string, string>;
+}
+
+export interface SandboxListResult {
+  data: SandboxSession[];
+  pageInfo: { self: string | null; first: null; next: string | null; prev: null };
+}
+
+export interface CommandOptions {
+  cwd?: string;
+  env?: Record<string, string>;
+  /** Seconds, after which the command is killed and its exit code is 124. */
+  timeout?: number;
+  /** Another name for `timeout`. */
+  timeout_seconds?: number;
+  stdin?: string | Uint8Array;
+  /** Limits that narrow the sandbox's. */
+  resources?: ResourceLimits;
+}
+
+export interface ExecOptions extends CommandOptions {
+  /** For output that is not UTF-8. Each event of a stream is encoded by itself. */
+  encoding?: "base64";
+  /** To abort ends the command. */
+  signal?: AbortSignal;
+}
+
+export type EndedBy =
+  "exit" | "signal" | "timeout" | "memory" | "pids" | "disk" | "cancel" | "stop" | "not-started";
+
+export interface ExecResult {
+  stdout: string;
+  stderr: string;
+  exitCode: number;
+  endedBy: EndedBy;
+  /** The output passed the server's `max-output`. `executeStream` has no such limit. */
+  truncated: boolean;
+}
+
+/** `exit` or `error` comes last. */
+export type ExecStreamEvent =
+  | { type: "stdout" | "stderr" | "error"; data: string; exitCode?: never }
+  | { type: "exit"; exitCode: number; endedBy: EndedBy; data?: never };
+
+export interface FileToWrite {
+  path: string;
+  /** An iterable, such as a file's read stream, is sent as it comes. */
+  content: string | Uint8Array | AsyncIterable<Uint8Array | string>;
+  /** Such as 0o755. */
+  mode?: number;
+}
+
+export type BackgroundCommandStatus = "running" | "completed" | "failed" | "canceled";
+
+export interface BackgroundCommand {
+  id: string;
+  status: BackgroundCommandStatus;
+  exitCode: number | null;
+  /** Such as "SIGKILL". */
+  signal: string | null;
+  startedAt: string;
+  finishedAt: string | null;
+  /** A running command keeps its sandbox in use by itself, so these four never change. */
+  heartbeatStatus: "disabled";
+  lastHeartbeatAt: null;
+  lastHeartbeatError: null;
+  heartbeatFailureCount: 0;
+}
+
+export interface BackgroundCommandOutput extends BackgroundCommand {
+  stdout: string;
+  stderr: string;
+  /** Some output is missing. The streams share one log, so these two agree. */
+  stdoutTruncated: boolean;
+  stderrTruncated: boolean;
+  /** The `offset` that gives what follows. */
+  nextOffset: number;
+}
+
+export interface Change {
+  /** Added, modified, deleted, or of a new type. */
+  status: "A" | "M" | "D" | "T";
+  path: string;
+}
+
+export interface Selection {
+  /** Default: all. An empty list selects nothing. */
+  paths?: string[];
+  /** Patterns. */
+  exclude?: string[];
+}
+
+export interface DiffOptions extends Selection {
+  /** A snapshot to compare with, in place of the codebase. */
+  from?: string;
+  /** A snapshot to look at, in place of the present. */
+  at?: string;
+  /** Spell out .git and what git ignores too. */
+  all?: boolean;
+}
+
+export interface Diff {
+  /** `heldBack` says why a change would not be applied. */
+  changes: (Change & { heldBack: string | null })[];
+  /** For `git apply`. */
+  patch: string;
+  /** The true bytes of a patch that is not UTF-8. */
+  patchBase64?: string;
+  truncated: boolean;
+}
+
+export interface ApplyOptions extends Selection {
+  /** Overwrite what the host has changed meanwhile. */
+  force?: boolean;
+  dryRun?: boolean;
+}
+
+export interface AppliedChange extends Change {
+  result: "applied" | "skipped" | "held back" | "conflict";
+  reason: string | null;
+}
+
+export interface ApplyResult {
+  changes: AppliedChange[];
+  notices: string[];
+}
+
+export interface Snapshot {
+  label: string;
+  createdAt: string;
+  notices: string[];
+}
+
+export interface ForkOptions {
+  /** A snapshot to start from, in place of the present. */
+  label?: string;
+  name?: string;
+}
