@@ -5,6 +5,7 @@ from pathlib import Path
 import confinement
 import pytest
 from harness import IN_VM, Site
+from serving import api, serve  # noqa: F401 (fixtures)
 
 
 def pytest_addoption(parser):
