@@ -30,6 +30,7 @@ static int import(struct jail *jail, bool is_new, struct error *err)
 		return 0;
 	if (is_new && jail_remove(jail, true, &ignored) == 0)
 		store_collect(jail->store);
+	store_explain_full(jail->store->path, err);
 	return fail_in(err, "nothing was imported");
 }
 

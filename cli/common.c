@@ -7,13 +7,19 @@
 #include "base/path.h"
 #include "base/text.h"
 #include "cli/output.h"
+#include "jail/durability.h"
 
 int open_named_jail(const struct spec *spec, const char *name, struct opened_jail *out,
 		    struct error *err)
 {
-	if (store_open(spec->state, STORE_EXISTING, &out->store, err) < 0)
+	scoped(strings_free) strings notices = { 0 };
+
+	if (store_open(spec->state, STORE_EXISTING, &out->store, err) < 0 ||
+	    jail_open(&out->store, name, &out->jail, err) < 0)
 		return -1;
-	return jail_open(&out->store, name, &out->jail, err);
+	jail_tell_of_restart(&out->jail, &notices);
+	say_each(&notices);
+	return 0;
 }
 
 void opened_jail_close(struct opened_jail *opened)
@@ -56,6 +62,7 @@ int for_each_jail(const struct args *args, const struct spec *spec, const string
 		scoped(jail_close) struct jail jail = NO_JAIL;
 
 		if (find(&store, *name, &jail, err) < 0 || act(&jail, args, err) < 0) {
+			store_explain_full(spec->state, err);
 			say_text(err->text);
 			status = EXIT_FAILURE;
 		}

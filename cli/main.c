@@ -7,6 +7,7 @@
 #include "cli/output.h"
 #include "jail/init.h"
 #include "jail/protocol.h"
+#include "jail/store.h"
 
 static const struct subcommand *const subcommands[] = {
 	&run_command,
@@ -76,6 +77,7 @@ static int perform(const struct subcommand *subcommand, char **argv, struct erro
 	scoped(args_free) struct args args;
 	scoped(spec_free) struct spec spec = { 0 };
 	struct sources sources;
+	int status;
 
 	if (args_parse(subcommand, argv, &args, err) < 0)
 		return -1;
@@ -92,7 +94,9 @@ static int perform(const struct subcommand *subcommand, char **argv, struct erro
 		err->code = MISUSE_CODE;
 		return -1;
 	}
-	return subcommand->run(&args, &spec, err);
+	if ((status = subcommand->run(&args, &spec, err)) < 0)
+		store_explain_full(spec.state, err);
+	return status;
 }
 
 static int dispatch(const char *name, char **argv)

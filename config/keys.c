@@ -135,6 +135,7 @@ static const struct key recorded_keys[] = {
 	{ "ceiling", "read", RULE_KEY(LEVEL_READ), .is_ceiling = true },
 	{ "ceiling", "write", RULE_KEY(LEVEL_WRITE), .is_ceiling = true },
 	{ "ceiling", "secret", RULE_KEY(SECRET_VARIANT), .is_ceiling = true },
+	{ "ceiling", "exclude", RULE_KEY(SECRET_VARIANT), .is_ceiling = true },
 	{ 0 },
 };
 /* clang-format on */

@@ -83,8 +83,7 @@ int add_mount(struct spec *spec, const struct setting *setting, struct error *er
 	const char *value = setting->value, *colon = find_destination(value);
 	const char *destination = colon ? colon + 1 : value;
 
-	if (streq(destination, "/") || streq(destination, "/workspace") ||
-	    path_under("/proc", destination))
+	if (streq(destination, "/") || path_under("/proc", destination))
 		return fail(err, "nothing can be mounted at %s. Give another place, as PATH:/DEST",
 			    destination);
 	if (spec->mounts.count == SPEC_MOUNTS_MAX)

@@ -58,6 +58,11 @@ static int attach_mount(struct view *view, const struct mount_spec *mount, struc
 	}
 	if (check_pinned(view, mount->source, source, err) < 0)
 		return -1;
+	if (streq(destination, WORKSPACE) && !streq(view->spec->stored ?: "", STORED_EMPTY))
+		return fail(err,
+			    "%s: a mount at %s would cover the codebase. Add --empty, or give "
+			    "another place",
+			    mount->origin, WORKSPACE);
 	if (mount->kind == MOUNT_OVERLAY && !S_ISDIR(st.st_mode))
 		return fail(err,
 			    "%s: %s is not a folder. For one file, use --copy-in or --mount-ro",

@@ -61,9 +61,12 @@ static char *publish(const struct store *store, int dir, const char *draft,
 {
 	autofree char *digits = random_hex(STORED_ID_DIGITS),
 		      *id = xformat(STORED_PREFIX "%s", digits);
+	/* A frozen copy is made on the way to a command, which does not wait for the disk. */
+	bool is_import = info->source && !info->is_private;
 
 	if (write_info(dir, info, err) == 0 &&
-	    store_publish(store, store->trash, draft, STORE_CODEBASES, id, err) == 0)
+	    (is_import ? store_publish_synced : store_publish)(store, store->trash, draft,
+							       STORE_CODEBASES, id, err) == 0)
 		return take(id);
 	remove_tree(store->trash, draft);
 	return NULL;

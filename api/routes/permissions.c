@@ -135,8 +135,8 @@ static int add_excluded(struct order *order, const strings *paths, struct error 
 		autofree char *pattern =
 			after_prefix(*path, "**/") ? xstrdup(*path) : anchored(*path, TYPE_FILE);
 
-		if (add_rule(order, key_find("ceiling", "secret"), **path ? pattern : "", "exclude",
-			     (struct rank){ 0 }, err) < 0)
+		if (add_rule(order, key_find("ceiling", "exclude"), **path ? pattern : "",
+			     "exclude", (struct rank){ 0 }, err) < 0)
 			return -1;
 	}
 	return 0;
