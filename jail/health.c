@@ -65,8 +65,7 @@ static int assign(struct spec *spec, const char *section, const char *name, cons
 		spec, &(struct assignment){ key_find(section, name), value, "doctor", "/" }, err);
 }
 
-static int start_trial(const char *state, const char *codebase, const char *writable,
-		       struct error *err)
+static int try_jail(const char *state, const char *writable, struct error *err)
 {
 	scoped(spec_free) struct spec spec = { 0 };
 	scoped(store_close) struct store store = NO_STORE;
@@ -74,7 +73,7 @@ static int start_trial(const char *state, const char *codebase, const char *writ
 	scoped(client_close) struct client client = NEW_CLIENT(NULL);
 
 	if (assign(&spec, "jail", "state", state, err) < 0 ||
-	    assign(&spec, "jail", "codebase", codebase, err) < 0 ||
+	    assign(&spec, "jail", "codebase", STORED_EMPTY, err) < 0 ||
 	    assign(&spec, "paths", "write", writable, err) < 0 ||
 	    store_open(state, STORE_CREATE, &store, err) < 0 ||
 	    jail_create(&store, &(struct jail_order){ NULL, &spec, KEEP_NEVER }, &jail, err) < 0 ||
@@ -85,31 +84,19 @@ static int start_trial(const char *state, const char *codebase, const char *writ
 	return 0;
 }
 
-static int try_jail(const struct spec *spec, const char *writable, struct error *err)
-{
-	autofree char *codebase = xformat("%s/stockade-doctor-XXXXXX", getenv("TMPDIR") ?: "/tmp");
-	int result;
-
-	if (!mkdtemp(codebase))
-		return fail_errno(err, "make an empty codebase to try in $TMPDIR, %s", codebase);
-	result = start_trial(spec->state, codebase, writable, err);
-	rmdir(codebase);
-	return result;
-}
-
 static enum grade examine_jail(const struct spec *spec, struct error *said)
 {
-	if (try_jail(spec, "**", said) < 0)
+	if (try_jail(spec->state, "**", said) < 0)
 		return GRADE_FAIL;
 	return conclude(GRADE_OK, said, "a trial jail started, with overlay, /proc and seccomp");
 }
 
 static enum grade examine_broker(const struct spec *spec, struct error *said)
 {
-	if (try_jail(spec, "*.c", said) == 0)
+	if (try_jail(spec->state, "*.c", said) == 0)
 		return conclude(GRADE_OK, said,
 				"rules can make some paths writable and others not");
-	return try_jail(spec, "**", &(struct error){ 0 }) == 0
+	return try_jail(spec->state, "**", &(struct error){ 0 }) == 0
 		       ? GRADE_WEAK
 		       : conclude(GRADE_WEAK, said, "not tried, as no jail starts");
 }
