@@ -1,0 +1,8 @@
+/* Some file systems take .ENV for .env without the kernel knowing: a Windows drive under WSL, or a
+ * Mac's folder in a virtual machine. The mask and the rules would cover one spelling alone. */
+#pragma once
+
+#include "fsview/view.h"
+
+/* After the scan: refuses a codebase on one of those, unless the rules treat every name alike. */
+int check_case_matters(const struct view *view, struct error *err);
