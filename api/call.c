@@ -10,11 +10,11 @@
 /* A multiple of three, so that pieces of base64 join up. */
 #define ENCODED_AT_ONCE 12288
 
-struct call call_new(struct worker *worker, struct message *request)
+struct call call_new(struct worker *worker, struct message *request, struct jail *jail)
 {
 	struct call call = { worker->service,	    &worker->store,
 			     worker->socket,	    get_request_head(request),
-			     .jail = &worker->jail, .reply.type = TYPE_JSON };
+			     .jail = jail, .reply.type = TYPE_JSON };
 
 	call.body = buf_text(&request->body) + request->read_at;
 	call.body_size = request->body.length - request->read_at;
@@ -127,8 +127,6 @@ void call_close(struct call *call)
 	fields_close(&call->fields);
 	target_free(&call->target);
 	codebase_info_free(&call->codebase);
-	jail_close(call->jail);
-	*call->jail = NO_JAIL;
 	message_free(&call->upload.piece);
 	buf_free(&call->reply.unsent);
 	json_decref(call->reply.beside_error);

@@ -20,7 +20,6 @@ struct worker {
 	const struct service *service;
 	int socket;
 	struct store store;
-	struct jail jail; /* that of the latest request */
 };
 
 struct call {
@@ -53,7 +52,8 @@ struct call {
 	} reply;
 };
 
-struct call call_new(struct worker *worker, struct message *request);
+/* `jail` is room for its subject. */
+struct call call_new(struct worker *worker, struct message *request, struct jail *jail);
 /* Ends the reply, given the handler's result. Fails if the worker can take no other request. */
 int call_finish(struct call *call, int result, const struct error *err);
 void call_close(struct call *call);

@@ -34,7 +34,8 @@ static int perform_apart(struct call *call, struct error *err)
 /* Fails if the worker is of no further use. */
 static int answer(struct worker *worker, struct message *request)
 {
-	scoped(call_close) struct call call = call_new(worker, request);
+	scoped(jail_close) struct jail jail = NO_JAIL;
+	scoped(call_close) struct call call = call_new(worker, request, &jail);
 	struct error err;
 
 	if (target_parse(call.head.method, call.head.target, &call.target, &err) < 0 ||
@@ -76,7 +77,7 @@ static int await_request(int socket, struct message *request)
 
 void work(int socket, const struct service *service)
 {
-	struct worker worker = { service, socket, NO_STORE, NO_JAIL };
+	struct worker worker = { service, socket, NO_STORE };
 	sigset_t children;
 
 	sigemptyset(&children);

@@ -6,6 +6,7 @@ import json
 import re
 import socket
 from dataclasses import dataclass
+from pathlib import Path
 
 import pytest
 from harness import IN_VM, PATIENCE, wait_for
@@ -124,6 +125,13 @@ class Client:
 
 def full(path):
     return path if path.startswith("/") else f"/v1/{path}"
+
+
+def family(pid):
+    """The process and all its descendants, each before its own."""
+    tasks = Path(f"/proc/{pid}/task").iterdir()
+    children = [int(child) for task in tasks for child in (task / "children").read_text().split()]
+    return [pid, *(member for child in children for member in family(child))]
 
 
 class Server(Client):
