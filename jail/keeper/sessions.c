@@ -18,8 +18,10 @@
 
 /* A reader that leaves must end the call, not the shell. And bash forgets an interrupt if the
  * program that it was waiting for did not die of it, but runs a trap afterwards; others ignore
- * SIGURG. */
-#define SHELL_SETUP "PS1= PS2=; unset HISTFILE; trap 'kill -INT $$' PIPE ${BASH_VERSION:+URG}\n"
+ * SIGURG. busybox takes a child's end, while it waits for a line, for the end of its input. */
+#define SHELL_SETUP                                                                                \
+	"PS1= PS2=; unset HISTFILE; trap 'kill -INT $$' PIPE ${BASH_VERSION:+URG}; set -o "        \
+	"ignoreeof\n"
 
 static void tell_shell(const struct task *task, const char *script)
 {
@@ -174,7 +176,8 @@ static void hear_line(struct keeper *keeper, struct task *task, const char *line
 }
 
 /* An interrupt makes dash drop its unread input, with the question for the status, and say so with
- * a line break. Asking once too often does no harm. */
+ * a line break. busybox says when it ignores an end of input, and does so only 50 times between two
+ * commands. Asking once too often does no harm. */
 static void hear_shell_errors(struct task *task)
 {
 	char bytes[4096];
@@ -182,8 +185,7 @@ static void hear_shell_errors(struct task *task)
 
 	if (size == 0)
 		close_fd(&task->streams.pipes[STDERR_FILENO]);
-	if (size > 0 && task->session.is_busy && !task->awaits_init &&
-	    task->session.reminders++ < REMINDERS_MAX)
+	if (size > 0 && !task->awaits_init && task->session.reminders++ < REMINDERS_MAX)
 		ask_for_status(task);
 }
 

@@ -106,6 +106,12 @@ def test_a_noisy_background_job_stays_out_of_later_calls(session):
     session("kill $noisy")
 
 
+def test_background_jobs_that_end_between_calls_do_not_end_the_shell(session):
+    session("for i in $(seq 60); do (sleep 0.$((30 + i)); : >done$i) & done")
+    wait_for(lambda: session.site("exec", "j", "ls", "/tmp").stdout.count("done") == 60)
+    assert session.is_as_it_was()
+
+
 def test_a_timeout_ends_that_call_alone(session):
     (ours, our_marker), (earlier, earlier_marker) = long_sleep(), long_sleep()
     session(f"{earlier} &")
