@@ -3,6 +3,7 @@
 #include "base/fd.h"
 #include "base/path.h"
 #include "base/text.h"
+#include "fsview/folding.h"
 #include "fsview/git.h"
 
 enum {
@@ -154,16 +155,22 @@ static int look(const struct pair *pair, int side, const char *name, struct verd
 	return 0;
 }
 
+static bool is_the_codebases(const struct stacked *found)
+{
+	return found->st.st_mode && found->in.layer == IN_CODEBASE;
+}
+
 static bool came_after_cover(const struct pair *pair, const char *name,
 			     const struct stacked found[2])
 {
 	uint64_t since = pair->sides[NEW]->opaque_since_ns;
 
-	return since && found[OLD].st.st_mode && found[OLD].in.layer == IN_CODEBASE &&
-	       !found[NEW].st.st_mode && birth_time_ns(pair->codebase, name) > since;
+	return since && is_the_codebases(&found[OLD]) && !found[NEW].st.st_mode &&
+	       birth_time_ns(pair->codebase, name) > since;
 }
 
-static int compare_entry(struct walk *walk, const struct pair *pair, const char *name)
+static int compare_entry(struct walk *walk, const struct pair *pair, const char *name,
+			 strings *listed)
 {
 	scoped(cursor_free) struct cursor cursor = { 0 };
 	struct stacked found[2];
@@ -174,6 +181,10 @@ static int compare_entry(struct walk *walk, const struct pair *pair, const char 
 	if (look(pair, OLD, name, cursor.verdict, &found[OLD]) < 0 ||
 	    look(pair, NEW, name, cursor.verdict, &found[NEW]) < 0)
 		return -1;
+	/* The rules have judged this spelling, and not the one that the host's file has. */
+	if ((is_the_codebases(&found[OLD]) || is_the_codebases(&found[NEW])) &&
+	    is_misspelt(pair->codebase, name, listed))
+		return fail_with(ENOTUNIQ);
 	if (S_ISDIR(found[OLD].st.st_mode) || S_ISDIR(found[NEW].st.st_mode))
 		result = compare_directory(walk, pair, name, &cursor, found);
 	else if (!(result = is_unchanged(name, &found[OLD], &found[NEW])))
@@ -188,7 +199,7 @@ static int compare_entry(struct walk *walk, const struct pair *pair, const char 
  */
 static int compare_entries(struct walk *walk, const struct pair *pair)
 {
-	scoped(strings_free) strings names = { 0 };
+	scoped(strings_free) strings names = { 0 }, listed = { 0 };
 
 	if (pair->depth > TREE_DEPTH_MAX)
 		return fail_with(ENAMETOOLONG);
@@ -201,7 +212,7 @@ static int compare_entries(struct walk *walk, const struct pair *pair)
 	vec_each(name, &names) {
 		size_t length = path_push(&walk->path, *name);
 
-		if (compare_entry(walk, pair, *name) < 0)
+		if (compare_entry(walk, pair, *name, &listed) < 0)
 			return -1;
 		buf_resize(&walk->path, length);
 	}
@@ -230,7 +241,12 @@ int changes_find(const struct comparison *comparison, changes *out, struct error
 	result = compare_entries(&walk, &(struct pair){ { comparison->old, comparison->new },
 							comparison->codebase,
 							&root });
-	if (result < 0)
+	if (result < 0 && errno == ENOTUNIQ)
+		error_set(err, 0,
+			  "the codebase's file system ignores case, and takes %s for a name that "
+			  "it has. Rename or remove it in the jail",
+			  buf_text(&walk.path));
+	else if (result < 0)
 		error_set(err, errno, "cannot compare %s", buf_text(&walk.path));
 	buf_free(&walk.path);
 	changes_sort(out);

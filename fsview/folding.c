@@ -47,6 +47,17 @@ static bool ignores_case(int dir)
 	return false;
 }
 
+bool is_misspelt(int dir, const char *name, strings *listed)
+{
+	autofree char *other = respell(name);
+
+	if (faccessat(dir, other, F_OK, AT_SYMLINK_NOFOLLOW) < 0)
+		return false;
+	if (!listed->count && list_names(dir, listed) == 0)
+		strings_sort(listed);
+	return !strings_have_sorted(listed, name);
+}
+
 static bool tells_names_apart(const struct view *view)
 {
 	vec_each(matcher, &view->rules.matchers)

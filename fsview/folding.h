@@ -6,3 +6,6 @@
 
 /* After the scan: refuses a codebase on one of those, unless the rules treat every name alike. */
 int check_case_matters(const struct view *view, struct error *err);
+/* Whether a name that `dir` finds is only another spelling of one that it has. `listed` starts
+ * empty, and spares listing the folder for each name. */
+bool is_misspelt(int dir, const char *name, strings *listed);
