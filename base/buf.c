@@ -3,10 +3,16 @@
 #include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/param.h>
+
+/* The least that malloc hands out. */
+#define FIRST_CAPACITY 24
 
 char *buf_room(struct buf *buf, size_t size)
 {
-	buf->data = grow_array(buf->data, &buf->capacity, buf->length + size + 1, 1);
+	if (size >= buf->capacity - buf->length || !buf->capacity)
+		buf->data = grow_array(buf->data, &buf->capacity,
+				       MAX(buf->length + size + 1, FIRST_CAPACITY), 1);
 	return buf->data + buf->length;
 }
 
@@ -26,7 +32,8 @@ void buf_add(struct buf *buf, const void *bytes, size_t size)
 
 void buf_add_char(struct buf *buf, char c)
 {
-	buf_add(buf, &c, 1);
+	*buf_room(buf, 1) = c;
+	buf->data[++buf->length] = '\0';
 }
 
 void buf_add_text(struct buf *buf, const char *text)

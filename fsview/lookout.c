@@ -5,6 +5,7 @@
 
 #include "base/fd.h"
 #include "base/path.h"
+#include "base/process.h"
 
 #define ARRIVALS (IN_CREATE | IN_MOVED_TO)
 #define DEPARTURES (IN_DELETE | IN_MOVED_FROM)
@@ -18,15 +19,25 @@ static void forget_paths(struct lookout *lookout)
 	vec_free(&lookout->paths);
 }
 
-/* The watch comes before the listing, so no new folder falls between the two. */
-static int watch_tree(struct lookout *lookout, const struct view *view, const char *path,
-		      unsigned depth)
+static unsigned depth_of(const char *path)
+{
+	unsigned depth = *path != '\0';
+
+	for (; *path; path++)
+		depth += *path == '/';
+	return depth;
+}
+
+/* Adds its subfolders to `next`. The watch comes before the listing, so no new folder falls between
+ * the two. */
+static int watch_folder(struct lookout *lookout, const struct view *view, const char *path,
+			strings *next)
 {
 	scoped(listing_free) struct listing listing = { 0 };
 	autoclose int dir = open_beneath(view->codebase_fd, path, O_RDONLY | O_DIRECTORY);
 	int number;
 
-	if (dir < 0 || depth > TREE_DEPTH_MAX ||
+	if (dir < 0 || depth_of(path) > TREE_DEPTH_MAX ||
 	    (*path && rules_judge(&view->rules, path).rule == &built_in_secret))
 		return 0;
 	if ((number = inotify_add_watch(lookout->fd, FD_PATH(dir), EVENTS)) < 0)
@@ -35,31 +46,47 @@ static int watch_tree(struct lookout *lookout, const struct view *view, const ch
 		vec_push(&lookout->paths, NULL);
 	str_replace(&lookout->paths.at[number], xstrdup(path));
 	list_dir(dir, &listing);
-	close_fd(&dir);
-	vec_each(entry, &listing.entries) {
-		autofree char *child = entry->type == DT_DIR ? path_join(path, entry->name) : NULL;
-
-		if (child && watch_tree(lookout, view, child, depth + 1) < 0)
-			return -1;
-	}
+	vec_each(entry, &listing.entries)
+		if (entry->type == DT_DIR)
+			strings_take(next, path_join(path, entry->name));
 	return 0;
 }
 
-/* Half a watch is of no use, and its share of the limit is better given back. */
-static void extend(struct lookout *lookout, const struct view *view, const char *path)
+/* Works `folders` off, with all beneath them, until that time. Half a watch is of no use, and its
+ * share of the limit is better given back. */
+static void watch_trees(struct lookout *lookout, const struct view *view, strings *folders,
+			uint64_t until_ns)
 {
 	lookout->is_stale = lookout->needs_scan = true;
-	if (lookout->fd >= 0 && watch_tree(lookout, view, path, 0) < 0) {
-		close_fd(&lookout->fd);
-		forget_paths(lookout);
+	while (lookout->fd >= 0 && folders->count && monotonic_ns() < until_ns) {
+		autofree char *path = folders->at[--folders->count];
+
+		if (watch_folder(lookout, view, path, folders) < 0) {
+			close_fd(&lookout->fd);
+			forget_paths(lookout);
+		}
 	}
+	if (lookout->fd < 0 || !folders->count)
+		strings_free(folders);
 }
 
-void lookout_start(struct lookout *lookout, const struct view *view)
+static void extend(struct lookout *lookout, const struct view *view, const char *path)
 {
-	lookout->has_started = true;
-	lookout->fd = inotify_init1(IN_NONBLOCK | IN_CLOEXEC);
-	extend(lookout, view, "");
+	strings folders = { 0 };
+
+	strings_add(&folders, path);
+	watch_trees(lookout, view, &folders, UINT64_MAX);
+}
+
+void lookout_set_up(struct lookout *lookout, const struct view *view, uint64_t until_ns)
+{
+	if (!lookout->has_started) {
+		lookout->has_started = true;
+		lookout->fd = inotify_init1(IN_NONBLOCK | IN_CLOEXEC);
+		strings_add(&lookout->unwatched, "");
+	}
+	if (lookout->unwatched.count)
+		watch_trees(lookout, view, &lookout->unwatched, until_ns);
 }
 
 static bool may_be_another_name(const struct view *view, const char *path)
@@ -134,6 +161,7 @@ void lookout_close(struct lookout *lookout)
 {
 	close_fd(&lookout->fd);
 	forget_paths(lookout);
+	strings_free(&lookout->unwatched);
 	strings_free(&lookout->deleted);
 	strings_free(&lookout->replaced);
 }

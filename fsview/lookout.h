@@ -6,6 +6,7 @@
 struct lookout {
 	int fd; /* -1 until it starts, and if inotify's limits are used up */
 	bool has_started;
+	strings unwatched; /* the trees that the set-up has yet to reach */
 	VEC(char *) paths; /* by watch descriptor */
 	bool is_stale;	   /* the overlay may have cached what is no longer so */
 	bool needs_scan;   /* the mask may be out of date */
@@ -13,8 +14,9 @@ struct lookout {
 	strings replaced;  /* names that no longer lead to what they did */
 };
 
-/* Sets both flags, as it knows nothing of the time before. */
-void lookout_start(struct lookout *lookout, const struct view *view);
+/* Starts the watch, or goes on with that, until this time on the monotonic clock. If there was any
+ * work, it sets both flags, as it knows nothing of the time before. */
+void lookout_set_up(struct lookout *lookout, const struct view *view, uint64_t until_ns);
 /* Takes in what has happened. A watch that could not start sets both flags each time. */
 void lookout_read(struct lookout *lookout, const struct view *view);
 void lookout_close(struct lookout *lookout);

@@ -1,3 +1,4 @@
+#include <malloc.h>
 #include <poll.h>
 #include <signal.h>
 #include <sys/param.h>
@@ -146,6 +147,8 @@ static int start(struct keeper *keeper, bool was_dormant, struct error *err)
 		tell_notices(keeper->peers.at[0]->fd, &keeper->order.jail->view.notices);
 	keeper->last_used_ns = monotonic_ns();
 	refresher_begin(&keeper->refresher);
+	if (!keeper->order.ends_with_client)
+		malloc_trim(0); /* what the builder used */
 	return 0;
 }
 

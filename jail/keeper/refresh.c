@@ -1,5 +1,6 @@
 #include "jail/keeper/refresh.h"
 
+#include <malloc.h>
 #include <sched.h>
 #include <sys/param.h>
 #include <sys/wait.h>
@@ -13,6 +14,8 @@
 
 /* A command that is over by then never pays for the lookout. */
 #define WATCH_AFTER_NS (20 * NS_PER_MS)
+/* Nor does one wait at its end while a large codebase's is set up. */
+#define WATCH_SLICE_NS NS_PER_MS
 #define BLIND_INTERVAL_NS (500 * NS_PER_MS)
 #define BLIND_REST_FACTOR 10
 
@@ -150,13 +153,14 @@ static int rescan(struct refresher *refresher, strings *newly_hidden, struct err
 	changed = mask_update(&view->scan.mask, refresher->root->mask, view->codebase_fd,
 			      newly_hidden, err);
 	scan_free(&view->scan);
+	malloc_trim(0);
 	if (view->rules.matchers.count == matchers || changed < 0)
 		return changed;
 	refresher->has_new_aliases = true;
 	return aliases_write(refresher->jail->dir, &view->rules, err) ?: changed;
 }
 
-static void look_for_changes(struct refresher *refresher)
+static void look_for_changes(struct refresher *refresher, uint64_t until_ns)
 {
 	const struct view *view = &refresher->jail->view;
 	struct lookout *lookout = &refresher->lookout;
@@ -166,11 +170,10 @@ static void look_for_changes(struct refresher *refresher)
 		stamp = stamp_of(view);
 		lookout->is_stale = lookout->needs_scan = stamp != refresher->stamp;
 		refresher->stamp = stamp;
-	} else if (lookout->has_started) {
+	} else {
+		lookout_set_up(lookout, view, until_ns);
 		lookout_read(lookout, view);
 		refresher_note_deletions(refresher);
-	} else {
-		lookout_start(lookout, view);
 	}
 }
 
@@ -181,7 +184,11 @@ int refresh(struct refresher *refresher, bool for_command, struct error *err)
 	uint64_t started = monotonic_ns(), took;
 	int changed = 0;
 
-	look_for_changes(refresher);
+	look_for_changes(refresher, for_command ? UINT64_MAX : started + WATCH_SLICE_NS);
+	if (lookout->unwatched.count) {
+		refresher->due_ns = started;
+		return 0;
+	}
 	if (for_command)
 		refresh_git_folder(refresher);
 	refresher->due_ns = UINT64_MAX;
@@ -231,7 +238,8 @@ void refresher_witness(const struct refresher *refresher)
 	scoped(review_close) struct review review = { 0 };
 	struct error ignored;
 
-	if (refresher->lookout.fd < 0 && !refresher->jail->record.stored &&
+	if ((refresher->lookout.fd < 0 || refresher->lookout.unwatched.count) &&
+	    !refresher->jail->record.stored &&
 	    review_open(refresher->jail, &(struct review_order){ .skip_comparing = true }, &review,
 			&ignored) == 0)
 		review_witness(&review);
