@@ -7,6 +7,8 @@
 #include "base/fd.h"
 
 #define CHUNK 65536
+#define HEAVY_STREAM (4 << 20)
+#define WIDE_PIPE (512 << 10)
 /* More than a terminal's buffers hold. */
 #define TERMINAL_BACKLOG (2 * CHUNK)
 
@@ -75,15 +77,32 @@ static void flush(struct pump *pump)
 	pump->awaits_room = pump->start < pump->end;
 }
 
-size_t pump_step(struct pump *pump)
+static size_t step_by_copy(struct pump *pump)
 {
-	size_t taken;
-
-	if (pump->method == PUMP_SPLICE)
-		return step_by_splice(pump);
-	taken = pump->awaits_room ? 0 : fill(pump);
+	size_t taken = pump->awaits_room ? 0 : fill(pump);
 	if (pump->start < pump->end)
 		flush(pump);
+	return taken;
+}
+
+/* Wider pipes mean fewer turns for all three processes. They count against a limit for each user,
+ * so only a heavy stream gets them. */
+static void widen(int fd)
+{
+	int size = fcntl(fd, F_GETPIPE_SZ);
+
+	if (size >= 0 && size < WIDE_PIPE)
+		fcntl(fd, F_SETPIPE_SZ, WIDE_PIPE);
+}
+
+size_t pump_step(struct pump *pump)
+{
+	size_t taken = pump->method == PUMP_SPLICE ? step_by_splice(pump) : step_by_copy(pump);
+
+	if (pump->moved < HEAVY_STREAM && (pump->moved += taken) >= HEAVY_STREAM) {
+		widen(pump->from);
+		widen(pump->to);
+	}
 	return taken;
 }
 

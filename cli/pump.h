@@ -18,6 +18,7 @@ struct pump {
 	int error; /* the errno of the write that stopped it */
 	char *held;
 	size_t start, end;
+	size_t moved; /* counted only until the stream is heavy */
 };
 
 /* `may_splice` is for pipes from the jail. Nothing is spliced in: that would lend it host pages. */
