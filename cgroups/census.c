@@ -28,6 +28,29 @@ static int list_processes(int root, strings *pids)
 	return proc;
 }
 
+/* The same, as paths that tell of memory and descriptors. Once a process's first thread has ended,
+ * only another thread's does. */
+static int list_living(int root, strings *paths)
+{
+	int proc = list_processes(root, paths);
+
+	vec_each(path, paths) {
+		scoped(strings_free) strings threads = { 0 };
+		autofree char *exe = path_join(*path, "exe"), *task = path_join(*path, "task");
+		autoclose int dir = readlinkat(proc, exe, &(char){ 0 }, 1) < 0 && errno == ENOENT
+					    ? open_dir(proc, task)
+					    : -1;
+
+		if (dir >= 0 && list_names(dir, &threads) == 0)
+			vec_each(thread, &threads)
+				if (!streq(*thread, *path)) {
+					str_replace(path, path_join(task, *thread));
+					break;
+				}
+	}
+	return proc;
+}
+
 bool jail_has_processes(int root)
 {
 	scoped(strings_free) strings pids = { 0 };
@@ -107,7 +130,7 @@ static uint64_t count_process(int proc, const char *pid, bool exact, struct cens
 void census_take(int root, uint64_t exact_above, struct census *out)
 {
 	scoped(strings_free) strings pids = { 0 };
-	autoclose int proc = list_processes(root, &pids);
+	autoclose int proc = list_living(root, &pids);
 	uint64_t in_shm = held_in_shm(root);
 
 	for (int exact = 0;
@@ -155,7 +178,7 @@ static void add_deleted_files(int proc, const char *pid, files *deleted)
 uint64_t deleted_file_usage(int root)
 {
 	scoped(strings_free) strings pids = { 0 };
-	autoclose int proc = list_processes(root, &pids);
+	autoclose int proc = list_living(root, &pids);
 	files deleted = { 0 };
 	uint64_t bytes = 0;
 
@@ -170,7 +193,7 @@ uint64_t deleted_file_usage(int root)
 void list_paths_in_use(int root, strings *paths)
 {
 	scoped(strings_free) strings pids = { 0 };
-	autoclose int proc = list_processes(root, &pids);
+	autoclose int proc = list_living(root, &pids);
 
 	vec_each(pid, &pids) {
 		scoped(strings_free) strings links = { 0 };

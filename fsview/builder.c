@@ -163,5 +163,5 @@ int builder_cover(struct builder *builder, const char *source, const char *path)
 
 int builder_expose(struct builder *builder, int tree, const char *source, const char *path)
 {
-	return builder_attach(builder, tree, path) < 0 ? -1 : builder_cover(builder, source, path);
+	return attach_in_plain_sight(builder, tree, path) ?: builder_cover(builder, source, path);
 }

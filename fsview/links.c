@@ -29,11 +29,12 @@ static bool passes_on(const struct cursor *cursor, struct position position)
 	const struct matcher *matcher = &cursor->rules->matchers.at[position.matcher];
 
 	if (!matcher_restricts(cursor->rules, matcher) ||
-	    (matcher->alias && matcher->alias->binding) ||
+	    (matcher->alias && matcher->alias->binding) || is_exclusion(matcher->rule) ||
 	    pattern_covers_everything(&matcher->rule->pattern))
 		return false;
+	/* An exclusion that decides must not stop the rule behind it from passing on. */
 	if (position_is_match(cursor->rules, position))
-		return matcher->rule == cursor->verdict.rule;
+		return matcher->rule == cursor->verdict.rule || is_exclusion(cursor->verdict.rule);
 	return position.segment > 0;
 }
 

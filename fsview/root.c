@@ -5,6 +5,7 @@
 #include "base/text.h"
 #include "base/userns.h"
 #include "fsview/anchors.h"
+#include "fsview/folding.h"
 #include "fsview/layer.h"
 
 static int new_tmpfs_at(int dir, const char *name)
@@ -38,6 +39,8 @@ static int build_workspace(struct builder *builder)
 	const struct view *view = builder->view;
 	struct root *made = builder->made;
 
+	if (check_case_matters(view, builder->err) < 0)
+		return -1;
 	if (mkdirat(made->stage, "workspace", S_IRWXU) < 0 ||
 	    (made->mask = open_or_make_dir(made->stage, "mask", S_IRWXU)) < 0)
 		return fail_errno(builder->err, "make the mask");

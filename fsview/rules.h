@@ -4,6 +4,8 @@
  * has come, so that a walk pays for each name once and can tell when nothing beneath it matters. */
 #pragma once
 
+#include <string.h>
+
 #include "config/spec.h"
 
 enum write_mode {
@@ -59,6 +61,12 @@ struct verdict rules_judge_change(const struct rules *rules, const char *path);
 static inline bool is_absent(struct verdict verdict)
 {
 	return verdict.level == LEVEL_NONE || verdict.secret;
+}
+
+/* A request's `exclude`: a secret that is merely left out, so that a link's target is not. */
+static inline bool is_exclusion(const struct rule *rule)
+{
+	return rule && rule->key && strcmp(rule->key, "exclude") == 0;
 }
 
 /* None of its bytes may enter the jail. */

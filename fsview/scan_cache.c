@@ -69,8 +69,8 @@ static void add_matcher(struct buf *key, const struct rules *rules, const struct
 		add_numbers(key, alias->binding, alias->rest);
 	if (rule && rule != &built_in_secret)
 		add_numbers(key, rule - rules->spec->rules.at, rule->kind, rule->level,
-			    rule->is_ceiling, rule->rank.from_preset, rule->rank.has_priority,
-			    rule->rank.priority);
+			    rule->is_ceiling, is_exclusion(rule), rule->rank.from_preset,
+			    rule->rank.has_priority, rule->rank.priority);
 }
 
 static void find_place(const char *state, const struct stat *codebase, const struct rules *rules,

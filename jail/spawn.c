@@ -184,6 +184,8 @@ static pid_t make_child(struct birth *birth)
 		pid = call_in_child(be_child, birth, 0);
 	else if ((pid = fork()) == 0)
 		_exit(be_child(birth));
+	else if (pid > 0) /* It does so too, but a hunt for it may come before it has run at all. */
+		tag_set(pid, birth->spawn->tag);
 	environ = own_environment;
 	return pid;
 }
