@@ -62,6 +62,19 @@ static void discard(const struct store *store, const char *shelf, const char *id
 	free(store_discard(store, store->dir, path));
 }
 
+/* A frozen copy; or one whose record a power cut has emptied, which no one can name again. */
+static bool is_for_its_jails_alone(const struct store *store, const char *id)
+{
+	scoped(codebase_info_free) struct codebase_info info = { 0 };
+	autofree char *record = xformat(STORE_CODEBASES "/%s/record", id);
+	struct error ignored;
+	struct stat st;
+
+	if (codebase_describe(store, id, &info, &ignored) == 0)
+		return info.is_private;
+	return fstatat(store->dir, record, &st, 0) == 0 && !st.st_size;
+}
+
 static void discard_unneeded(const struct store *store)
 {
 	scoped(strings_free) strings layers = { 0 }, codebases = { 0 }, needed = { 0 };
@@ -75,13 +88,9 @@ static void discard_unneeded(const struct store *store)
 	vec_each(id, &layers)
 		if (!strings_have_sorted(&needed, *id))
 			discard(store, STORE_LAYERS, *id);
-	vec_each(id, &codebases) {
-		scoped(codebase_info_free) struct codebase_info info = { 0 };
-
-		if (!strings_have_sorted(&needed, *id) &&
-		    codebase_describe(store, *id, &info, &err) == 0 && info.is_private)
+	vec_each(id, &codebases)
+		if (!strings_have_sorted(&needed, *id) && is_for_its_jails_alone(store, *id))
 			discard(store, STORE_CODEBASES, *id);
-	}
 }
 
 void store_collect(const struct store *store)

@@ -247,5 +247,7 @@ int aliases_read(int jail_dir, struct rules *rules, struct error *err)
 		return errno == ENOENT ? 0 : fail_errno(err, "read what the jail could not see");
 	while ((more = line_next(&at, &line)) > 0 && read_alias(&line, rules))
 		continue;
-	return more ? fail(err, "the jail's file \"" ALIASES_FILE "\" is damaged") : 0;
+	return more ? fail(err, "the jail's file \"" ALIASES_FILE
+				"\" is damaged. Stop and start the jail to have it written again")
+		    : 0;
 }

@@ -120,12 +120,10 @@ int snapshot_remove(struct jail *jail, const char *label, struct error *err)
 
 /* The record names the layer before the rename makes it, so a kill between the two loses nothing.
  */
-int jail_freeze_upper(struct jail *jail, struct error *err)
+static int move_upper_to_chain(struct jail *jail, struct error *err)
 {
 	struct chain *chain = &jail->record.chain;
 
-	if (faccessat(jail->dir, LAYER_UPPER, F_OK, 0) < 0)
-		return 0;
 	if (chain_make_room(chain, jail->store, err) < 0)
 		return -1;
 	chain_push(chain)->is_pending = true;
@@ -134,7 +132,17 @@ int jail_freeze_upper(struct jail *jail, struct error *err)
 		return -1;
 	presence_forget(jail->dir);
 	chain->links[0].is_pending = false;
-	return jail_save(jail, err);
+	return 0;
+}
+
+static bool has_upper(const struct jail *jail)
+{
+	return faccessat(jail->dir, LAYER_UPPER, F_OK, 0) == 0;
+}
+
+int jail_freeze_upper(struct jail *jail, struct error *err)
+{
+	return has_upper(jail) ? move_upper_to_chain(jail, err) ?: jail_save(jail, err) : 0;
 }
 
 /* Each change to a file or to a folder's names moves a ctime. */
@@ -299,8 +307,8 @@ static int return_to(struct jail *jail, const struct chain *target, struct error
 	bool has_same_layers = chain_has_same_layers(chain, target);
 	autofree char *discarded = NULL;
 
-	if (!has_same_layers)
-		jail_freeze_upper(jail, err);
+	if (!has_same_layers && has_upper(jail))
+		move_upper_to_chain(jail, err);
 	if (!(discarded = store_discard(jail->store, jail->dir, LAYER_UPPER)) && errno != ENOENT)
 		return fail_errno(err, "reset the jail %s", jail->name);
 	if (!has_same_layers || chain->baseline_ns != target->baseline_ns) {
