@@ -6,9 +6,9 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from harness import STOCKADE, processes, tree
+from harness import STOCKADE, processes, tree, wait_for
 from reviewing import inside, open_session
-from support import config_flags, long_sleep, running, without_cgroups
+from support import config_flags, endless_input, long_sleep, reported, running, without_cgroups
 
 
 def child_named(pid, name):
@@ -135,14 +135,19 @@ def test_links_that_are_swapped_during_apply_and_cp_lead_nowhere(site):
     outside = site.root / "outside"
     site.write({"outside/a": "secret", "in/d/a": "host", "out/": ""}, under=site.root)
     before = tree(outside, times=True)
+
+    def carry_both_ways():
+        """Each may fail, as the files move. True once something has arrived."""
+        site("apply", "--force", "j", status=None)
+        site("cp", f"{site.root}/in/.", "j:", status=None)
+        site("cp", "j:.", site.root / "out", status=None)
+        assert "secret" not in site("diff", "j", status=None).stdout
+        return tree(site.code) and tree(site.root / "out")
+
     with running(site, SWAPPING.format(outside=outside), "--name", "j"):
         for _ in range(8):
-            site("apply", "--force", "j", status=None)
-            site("cp", f"{site.root}/in/.", "j:", status=None)
-            site("cp", "j:.", site.root / "out", status=None)
-            assert "secret" not in site("diff", "j", status=None).stdout
+            wait_for(carry_both_ways)
     assert tree(outside, times=True) == before
-    assert tree(site.code) and tree(site.root / "out")
     for folder in (site.code, site.root / "out"):
         assert b"secret" not in [content for _, content in tree(folder).values()]
 
@@ -157,6 +162,14 @@ def test_a_process_that_keeps_forking_to_get_away_ends_with_its_command(site):
     host("exec", "--timeout=500ms", "j", "--", "sh", "-c", script, status=124)
     first = last_pid()
     assert last_pid() - first == 1
+
+
+@pytest.mark.parametrize("limit, action", [("memory", "memory 30"), ("disk", "files 40")])
+def test_the_watchdog_sees_a_process_whose_first_thread_has_ended(site, limit, action):
+    script, flags = f"/probe/probe headless {action}", (f"--{limit}=10M", "--timeout=60s")
+    with endless_input() as reader:
+        _, report = reported(without_cgroups(site), script, *flags, stdin=reader, status=None)
+    assert report["ended_by"] == limit
 
 
 def test_a_flood_of_output_takes_no_memory_outside(site):
@@ -176,3 +189,11 @@ def test_a_flood_of_refusals_does_not_fill_the_disk(site):
     site.sh(script, "--name", "j", "--read", "d*")
     assert (site.state / "jails/j/log").stat().st_size < 4.1 * (1 << 20)
     assert "the log is full" in site("log", "j").stdout
+
+
+@pytest.mark.parametrize("change", ["-x 0", "-Sx 5"])
+def test_a_command_cannot_shed_the_tag_by_which_the_watchdog_ends_it(site, change):
+    script = f"exec bash -c 'ulimit {change}; exec /probe/probe files 40'"
+    with endless_input() as reader:
+        _, report = reported(site, script, "--disk=10M", "--timeout=60s", stdin=reader, status=None)
+    assert report["ended_by"] == "disk"

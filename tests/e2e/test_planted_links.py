@@ -80,3 +80,16 @@ def test_a_link_in_a_writable_mount_brings_in_no_other_folder(site, flag):
     inside(site, f"cd /shared; mv way old && ln -s {site.root}/private way", status=None)
     assert restart(site, "cat /tool/key /key key").stdout == ""
     assert tree(site.root / "private") == before
+
+
+@pytest.mark.parametrize("kind, target", [("ro", "."), ("rw", "."), ("ro", "/proc"), ("ro", "/")])
+def test_a_link_in_a_read_only_mount_uncovers_nothing_either(site, kind, target):
+    """Such links are followed, as toolchains have them. But another jail may have made this one."""
+    site.write({".env": "secret"})
+    site.write({"tools/d/": "", "tools/v1/": ""}, under=site.root)
+    (site.root / "tools/current").symlink_to("v1")
+    (site.root / "tools/d/link").symlink_to(target)
+    tools, mount = f"--mount-ro={site.root}/tools:/tools", f"--mount-{kind}={site.root}:/tools"
+    assert site.sh("ls -A /tools/v1/code", tools, f"{mount}/current").stdout == ""
+    done = site.sh("cat /tools/d/code/.env", tools, f"{mount}/d/link", status=125)
+    assert "through a link" in done.stderr
