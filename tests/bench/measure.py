@@ -1,5 +1,6 @@
 """Interleaved timing. Only ratios within one run mean anything."""
 
+import functools
 import os
 import statistics
 import subprocess
@@ -10,42 +11,77 @@ HERE = Path(__file__).resolve().parent
 STOCKADE = str(HERE / "stockade")
 ENV = {
     "PATH": "/usr/local/bin:/usr/bin:/bin",
-    "HOME": str(HERE / "home"),
+    "HOME": str(HERE),
     "STOCKADE_HOME": str(HERE / "state"),
 }
+# What this run has found: {title: {contender: seconds}}, and (title, value, limit, is met).
+MEDIANS = {}
+TARGETS = []
 
 
+@functools.cache
 def make_tree(name, folders, files_each):
+    """C files in groups of 50 folders, and one secret."""
     root = HERE / name
+    root.mkdir()
     for folder in range(folders):
         path = root / f"group{folder // 50}" / f"folder{folder}"
         path.mkdir(parents=True)
         for file in range(files_each):
             (path / f"file{file}.c").write_text(f"int f{folder}_{file}(void) {{ return 0; }}\n")
     (root / ".env").write_text("TOKEN=1\n")
+    # Or its writing would run beside the measurements.
+    output("sync", "--file-system", root)
     return str(root)
 
 
-def output(*argv):
-    return subprocess.run(argv, env=ENV, check=True, stdout=subprocess.PIPE, text=True).stdout
+def small_tree():
+    return make_tree("small", 10, 10)
 
 
-def wall_time(*argv, quiet=False):
-    """A contender that times one whole command, from spawn to exit."""
-    actions = [(os.POSIX_SPAWN_OPEN, 1, os.devnull, os.O_WRONLY, 0)] if quiet else []
+def large_tree():
+    return make_tree("large", 5000, 10)
+
+
+@functools.cache
+def stored(tree):
+    """The flags for a stored copy of the tree."""
+    identifier = stockade("codebase", "import", tree).strip()
+    output("sync", "--file-system", HERE)
+    return "--codebase", identifier
+
+
+def output(*argv, **options):
+    options = {"env": ENV, "stdin": subprocess.DEVNULL, "text": True, **options}
+    done = subprocess.run(argv, capture_output=True, **options)
+    assert done.returncode == 0, f"{argv} failed: {done.stderr}"
+    return done.stdout
+
+
+def stockade(*args):
+    return output(STOCKADE, *args)
+
+
+def wall_time(*argv, env=ENV):
+    """A contender that times one whole command, from spawn to exit. It has no terminal."""
+    streams = [(os.POSIX_SPAWN_OPEN, fd, os.devnull, os.O_RDWR, 0) for fd in range(3)]
 
     def once():
         start = time.perf_counter()
-        status = os.waitpid(os.posix_spawnp(argv[0], argv, ENV, file_actions=actions), 0)[1]
+        status = os.waitpid(os.posix_spawnp(argv[0], argv, env, file_actions=streams), 0)[1]
         elapsed = time.perf_counter() - start
-        assert status == 0, f"{argv} failed"
+        assert status == 0, f"{argv} failed, and then gave: {output(*argv, env=env)}"
         return elapsed
 
     return once
 
 
+def cold_start(*flags):
+    return wall_time(STOCKADE, "run", "--rm", *flags, "--", "/bin/true")
+
+
 def race(contenders, rounds, rest=0.02):
-    """Median seconds by name. The rest lets one's teardown end before the next is timed."""
+    """Median seconds by name, less a first round. The rest lets one's teardown end before the next."""
     samples = {name: [] for name in contenders}
     names = list(contenders)
     for turn in range(rounds + 1):
@@ -56,8 +92,45 @@ def race(contenders, rounds, rest=0.02):
 
 
 def report(title, medians, against, unit="ms"):
-    scale = {"s": 1, "ms": 1e3, "us": 1e6}[unit]
+    scale = {"s": 1, "ms": 1e3, "us": 1e6, "KiB": 1 / 1024}[unit]
+    MEDIANS[title] = medians
     print(f"\n{title}")
-    for name, seconds in medians.items():
-        ratios = [f"{seconds / medians[base]:5.2f} x {base}" for base in against if base in medians]
-        print(f"  {name:<22}{seconds * scale:9.2f} {unit}   {'   '.join(ratios)}", flush=True)
+    for name, value in medians.items():
+        ratios = [f"{value / medians[base]:6.2f} x {base}" for base in against if base in medians]
+        print(f"  {name:<26}{value * scale:9.2f} {unit}  {'  '.join(ratios)}", flush=True)
+    return medians
+
+
+def at_most(title, value, limit):
+    TARGETS.append((title, value, f"at most {limit}", value <= limit))
+
+
+def at_least(title, value, limit):
+    TARGETS.append((title, value, f"at least {limit}", value >= limit))
+
+
+def ratio_at_most(title, medians, name, base, limit):
+    """Nothing is judged against a peer that is missing."""
+    if base in medians:
+        at_most(title, medians[name] / medians[base], limit)
+
+
+def descendants(*roots):
+    """These processes and all beneath them."""
+    children = {}
+    for pid in filter(str.isdigit, os.listdir("/proc")):
+        try:
+            parent = Path("/proc", pid, "stat").read_text().rpartition(")")[2].split()[1]
+        except OSError:
+            continue
+        children.setdefault(int(parent), []).append(int(pid))
+    found = list(roots)
+    for pid in found:
+        found += children.get(pid, [])
+    return found
+
+
+def keyed(path, *keys):
+    """The sum of the numbers after these keys, in a file of /proc."""
+    lines = (line.split() for line in Path(path).read_text().splitlines())
+    return sum(int(words[1]) for words in lines if words and words[0].rstrip(":") in keys)

@@ -1,0 +1,135 @@
+"""What a long-lived jail's operations cost."""
+
+import contextlib
+import itertools
+import subprocess
+import time
+from pathlib import Path
+
+import peers
+from measure import (
+    ENV,
+    STOCKADE,
+    large_tree,
+    make_tree,
+    race,
+    ratio_at_most,
+    report,
+    small_tree,
+    stockade,
+    wall_time,
+)
+
+EXEC = "exec of /bin/true, 50,000 files"
+# "Does not grow", with room for noise.
+NO_GROWTH = 1.2
+NAMES = (f"jail{number}" for number in itertools.count())
+
+
+@contextlib.contextmanager
+def jail(*flags, changes=0):
+    """Yields the name of a jail that is running, and is watching its codebase."""
+    name = next(NAMES)
+    stockade("create", *flags, name)
+    stockade("start", name)
+    change_files(name, changes)
+    yield name
+    stockade("rm", "--force", name)
+
+
+def change_files(name, count):
+    """Makes that many files, in folders of 100."""
+    folders = f"seq 0 {count // 100} | xargs mkdir -p"
+    files = f"seq {count} | awk '{{ print int($1 / 100) \"/\" $1 }}' | xargs touch"
+    stockade("exec", name, "--", "sh", "-c", f"{folders}; {files}" if count else ":")
+
+
+def exec_true(name):
+    return wall_time(STOCKADE, "exec", name, "--", "/bin/true")
+
+
+def execute():
+    with jail("-C", large_tree()) as name, peers.nsenter() as peer:
+        contenders = {"stockade": exec_true(name), "bare": wall_time("/bin/true")}
+        if peer:
+            contenders["nsenter"] = wall_time(*peer, "/bin/true")
+        medians = report(EXEC, race(contenders, 200), ["bare"])
+    ratio_at_most("exec / a bare /bin/true", medians, "stockade", "bare", 2.5)
+
+
+def name_status(name):
+    return wall_time(STOCKADE, "diff", name, "--name-status")
+
+
+def diff():
+    with jail("-C", small_tree(), changes=10) as few, jail("-C", large_tree(), changes=10) as many:
+        contenders = {"100 files": name_status(few), "50,000 files": name_status(many)}
+        medians = report("diff --name-status, 10 changes", race(contenders, 100), ["100 files"])
+    ratio_at_most("diff, large tree / small", medians, "50,000 files", "100 files", NO_GROWTH)
+
+
+def snapshot_and_reset(name, changes):
+    """The changes are new in each round, and the jail is idle."""
+
+    def once():
+        change_files(name, changes)
+        time.sleep(0.2)
+        took = sum(wall_time(STOCKADE, verb, name, "label")() for verb in ("snapshot", "reset"))
+        stockade("reset", name)
+        stockade("rm", f"{name}@label")
+        await_empty_trash()
+        return took
+
+    return once
+
+
+def await_empty_trash():
+    """Layers are deleted in the background, which would slow the next contender."""
+    stockade("prune")
+    while any(Path(ENV["STOCKADE_HOME"], "trash").iterdir()):
+        time.sleep(0.05)
+        stockade("prune")
+
+
+def snapshot():
+    few, many = "1 change, empty tree", "10,000 on 50,000 files"
+    with jail("-C", make_tree("empty", 0, 0)) as empty, jail("-C", large_tree()) as full:
+        contenders = {few: snapshot_and_reset(empty, 1), many: snapshot_and_reset(full, 10000)}
+        medians = report("snapshot, then reset to it", race(contenders, 9), [few])
+    ratio_at_most("snapshot and reset, 10,000 changes / 1", medians, many, few, 2)
+
+
+def secret_window(name, tree):
+    """A running command lists the folder until it sees the marker and not the secret."""
+    numbers = itertools.count()
+
+    def once():
+        folder, secret = "group0/folder0", f"{next(numbers)}.key"
+        added = [Path(tree, folder, secret), Path(tree, folder, f"{secret}.marker")]
+        script = f"""import os, time
+print(flush=True)
+while "{secret}.marker" not in (names := os.listdir("{folder}")) or "{secret}" in names:
+    time.sleep(0.0002)
+print(time.monotonic())"""
+        command = (STOCKADE, "exec", name, "--", "python3", "-c", script)
+        streams = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE}
+        with subprocess.Popen(command, env=ENV, text=True, **streams) as watcher:
+            watcher.stdout.readline()
+            start = time.monotonic()
+            for path in added:
+                path.touch()
+            took = float(watcher.stdout.read()) - start
+        for path in added:
+            path.unlink()
+        return took
+
+    return once
+
+
+def window():
+    with jail("-C", small_tree()) as few, jail("-C", large_tree()) as many:
+        contenders = {
+            "100 files": secret_window(few, small_tree()),
+            "50,000 files": secret_window(many, large_tree()),
+        }
+        report("From the host adding a secret until it is hidden", race(contenders, 9, 0.2), [])

@@ -1,0 +1,71 @@
+"""The other sandboxes. Each gives None, with a note, if it cannot run here."""
+
+import contextlib
+import functools
+import json
+import os
+import shutil
+import subprocess
+
+from measure import ENV, HERE, descendants, output
+
+# srt needs node, and either may lie anywhere.
+SRT_ENV = {**ENV, "PATH": f"{os.environ.get('PATH', '')}:{ENV['PATH']}"}
+
+
+@functools.cache
+def skip(note):
+    print(f"\nnote: skipped {note}")
+
+
+def bubblewrap(tree):
+    """The same namespaces and a like root, with no rules and no seccomp."""
+    if not shutil.which("bwrap") or "--overlay" not in output("bwrap", "--help"):
+        return skip("bubblewrap: it has to be 0.11 or later, for --overlay")
+    links = [
+        word for name in ("bin", "lib", "lib64") for word in ("--symlink", f"usr/{name}", name)
+    ]
+    return [
+        *(shutil.which("bwrap"), "--unshare-all", "--die-with-parent", "--new-session"),
+        *("--ro-bind", "/usr", "/usr", *links, "--proc", "/proc", "--dev", "/dev"),
+        *("--tmpfs", "/tmp", "--overlay-src", tree, "--tmp-overlay", "/workspace"),
+        *("--chdir", "/workspace"),
+    ]
+
+
+@functools.cache
+def srt(tree):
+    """Anthropic's sandbox runtime, with no allowed domains. It works in the current directory."""
+    if not shutil.which("srt"):
+        return skip("srt: npm install -g @anthropic-ai/sandbox-runtime, with ripgrep and socat")
+    settings = {
+        "network": {"allowedDomains": [], "deniedDomains": []},
+        "filesystem": {"denyRead": [f"{tree}/.env"], "allowWrite": [tree], "denyWrite": []},
+    }
+    (HERE / "srt.json").write_text(json.dumps(settings))
+    argv = [shutil.which("srt"), "--settings", str(HERE / "srt.json")]
+    trial = subprocess.run([*argv, "/bin/true"], cwd=tree, env=SRT_ENV, capture_output=True)
+    return skip(f"srt: {trial.stderr.decode().strip()}") if trial.returncode else argv
+
+
+@contextlib.contextmanager
+def held_open(sandbox, **options):
+    """Yields the pids of a sandbox that waits in `cat`: its own, and that of the `cat`."""
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    with subprocess.Popen([*sandbox, "/bin/cat"], bufsize=0, **pipes, **options) as process:
+        process.stdin.write(b"\n")
+        process.stdout.readline()
+        pids = descendants(process.pid)
+        cat = next(pid for pid in pids if os.readlink(f"/proc/{pid}/exe").endswith("/cat"))
+        yield [pid for pid in pids if pid != cat], cat
+
+
+@contextlib.contextmanager
+def nsenter():
+    """Yields a command that joins as many namespaces as a jail has, but no filter or limit."""
+    if not shutil.which("nsenter") or not shutil.which("unshare"):
+        yield skip("nsenter: it comes with util-linux")
+        return
+    kinds = ("--user", "--mount", "--pid", "--net", "--ipc", "--uts", "--cgroup")
+    with held_open(["unshare", *kinds, "--map-current-user", "--fork"]) as (_, cat):
+        yield [shutil.which("nsenter"), f"--target={cat}", *kinds, "--preserve-credentials"]
