@@ -35,7 +35,7 @@ POLICY_ARCH = -DPOLICY_ARCH=$(or $(if $(filter x86_64,$(shell uname -m)),$(POLIC
 endif
 
 LIBRARIES = libseccomp libnl-3.0 inih jansson
-SERVER_LIBRARIES = libarchive libmicrohttpd
+SERVER_LIBRARIES = libarchive libmicrohttpd nettle
 SERVER := $(shell $(PKG_CONFIG) --exists $(SERVER_LIBRARIES) 2>/dev/null && \
 	echo $(BUILD)/stockade-server)
 WARNINGS = -Wall -Wextra -Werror -Wshadow -Wformat=2 -Wstrict-prototypes -Wmissing-prototypes \
@@ -61,9 +61,11 @@ POLICY_GEN = jail/policy_gen.c jail/policy.c jail/allow_list.c jail/calls.c \
 	fsview/broker/shapes.c base/buf.c base/mem.c base/fd.c
 PRESETS = $(sort $(wildcard config/presets/*.ini))
 GENERATED = $(BUILD)/presets.inc $(BUILD)/policy.inc
+# For a make within this one: every processor, unless the caller has chosen.
+JOBS = $(if $(findstring jobserver,$(MAKEFLAGS)),,-j$$(nproc))
 TEST_PROGRAMS = $(BUILD)/unit-tests $(BUILD)/probe
 
-.PHONY: all demo test check suites bench lint format clean have-libraries
+.PHONY: all demo test check bench lint format clean have-libraries
 .DELETE_ON_ERROR:
 
 all: $(BUILD)/stockade $(SERVER)
@@ -120,25 +122,22 @@ $(BUILD)/calls: $(call objects,tests/bench/calls.c)
 
 demo:
 	@scripts/packages build
-	@$(MAKE) --no-print-directory -s -j$$(nproc) all
+	@$(MAKE) --no-print-directory -s $(JOBS) all
 	@scripts/demo $(BUILD)/stockade
 
 test:
 	@scripts/packages build test
-	@$(MAKE) --no-print-directory -s -j$$(nproc) all $(TEST_PROGRAMS)
+	@$(MAKE) --no-print-directory -s $(JOBS) all $(TEST_PROGRAMS)
 	tests/run $(BUILD)
 
 check:
 	@scripts/packages build test lint
-	@$(MAKE) --no-print-directory -s -j$$(nproc) all $(TEST_PROGRAMS)
-	@$(MAKE) --no-print-directory -s -j2 -k suites lint
-
-suites:
-	tests/run $(BUILD)
+	@$(MAKE) --no-print-directory -s $(JOBS) all $(TEST_PROGRAMS)
+	@$(MAKE) --no-print-directory -s -j2 -k test lint
 
 bench:
 	@scripts/packages build bench
-	@$(MAKE) --no-print-directory -s -j$$(nproc) all $(BUILD)/floor $(BUILD)/calls
+	@$(MAKE) --no-print-directory -s $(JOBS) all $(BUILD)/floor $(BUILD)/calls
 	tests/bench/run $(BUILD)
 
 lint: $(GENERATED)

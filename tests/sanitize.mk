@@ -6,12 +6,12 @@ FUZZ_SECONDS = 60
 
 sanitize:
 	@scripts/packages build test
-	@$(MAKE) --no-print-directory -s -j$$(nproc) all $(TEST_PROGRAMS)
+	@$(MAKE) --no-print-directory -s $(JOBS) all $(TEST_PROGRAMS)
 	tests/sanitize/run $(BUILD)
 
 fuzz:
 	@scripts/packages build sanitize
-	@$(MAKE) --no-print-directory -s -j$$(nproc) all
+	@$(MAKE) --no-print-directory -s $(JOBS) all
 	tests/fuzz/run $(BUILD) $(FUZZ_SECONDS) $(FUZZ)
 
 ifdef SANITIZE
