@@ -5,7 +5,7 @@
 # make check     both of those, side by side
 # make sanitize  runs the tests under ASan and UBSan
 # make fuzz      runs libFuzzer on each parser, or on those in FUZZ, for FUZZ_SECONDS
-# make crashes, soak: the whole crash matrix, and the long soak
+# make confinement, crashes, soak: the long forms of those tests; see docs/testing.md
 # make bench     measures; docs/performance.md explains the figures
 # make install, static, dist, deb: see docs/install.md, which also lists the variables
 
