@@ -1,0 +1,158 @@
+"""Requests to one server, in the forms that its replies take: JSON, pages, bytes and events."""
+
+from __future__ import annotations
+
+import json
+import os
+from collections.abc import AsyncGenerator, AsyncIterable, Mapping
+from typing import Any
+
+from . import _decode, _encode
+from ._encode import Json
+from ._endpoint import Endpoint
+from ._http import Exchange
+from ._routes import Route, failure
+from ._waiting import Waiter
+from .exceptions import CommandTimeoutError, ConnectionError, SandboxError
+from .types import Content, ExecResult
+
+
+def _plain(value: Any) -> Any:
+    return dict(value) if isinstance(value, Mapping) else os.fspath(value)
+
+
+class Api:
+    def __init__(self, endpoint: Endpoint, waiter: Waiter) -> None:
+        self.endpoint = endpoint
+        self.waiter = waiter
+
+    async def open(
+        self,
+        route: Route,
+        fields: Json | None = None,
+        upload: AsyncIterable[bytes] | None = None,
+        accept: str = "application/json",
+    ) -> Exchange:
+        """A successful reply, with its body still to read. Fields are JSON in a plain POST."""
+        fields = {name: value for name, value in (fields or {}).items() if value is not None}
+        in_body = route.method == "POST" and not upload
+        target = route.target({} if in_body else fields)
+        body = upload or (json.dumps(fields, default=_plain).encode() if in_body else b"")
+        exchange = Exchange(self.endpoint, await self.endpoint.connect(self.waiter), self.waiter)
+        try:
+            await exchange.request(route.method, target, accept, body)
+            if exchange.status != 200:
+                reply = self._parse(exchange, await exchange.read_all())
+                raise await self._failure(route, fields, reply)
+        except BaseException:
+            exchange.close()
+            raise
+        return exchange
+
+    def _parse(self, exchange: Exchange, text: bytes) -> Json:
+        try:
+            reply = json.loads(text)
+        except ValueError:
+            reply = None
+        if isinstance(reply, dict) and (exchange.status == 200 or "message" in reply):
+            return reply
+        cause = f"the reply, of status {exchange.status}, is not Stockade's. Check the endpoint"
+        raise ConnectionError(self.endpoint.name, cause)
+
+    async def _failure(self, route: Route, fields: Json, reply: Json) -> SandboxError:
+        if (
+            reply.get("reason") == "sandbox_not_running"
+            and route.kind == "sandboxes"
+            and route.action
+        ):
+            described = await self.call(Route("GET", "sandboxes", route.id))
+            reply["status"] = _decode.sandbox(described).status.value
+        return failure(route, fields, reply, self.endpoint.name)
+
+    async def call(
+        self, route: Route, fields: Json | None = None, upload: AsyncIterable[bytes] | None = None
+    ) -> Json:
+        with await self.open(route, fields, upload) as exchange:
+            return self._parse(exchange, await exchange.read_all())
+
+    async def pages(self, route: Route, fields: Json | None = None) -> list[Json]:
+        """The whole of a list, which is named as the route's last word is."""
+        items: list[Json] = []
+        token = None
+        while True:
+            page = await self.call(route, {**(fields or {}), "page_token": token})
+            items += page[route.action or route.kind]
+            if not (token := page.get("nextPageToken")):
+                return items
+
+    async def read(self, route: Route, fields: Json | None = None, accept: str = "*/*") -> bytes:
+        with await self.open(route, fields, accept=accept) as exchange:
+            return await exchange.read_all()
+
+    async def stream(self, route: Route) -> AsyncGenerator[bytes, None]:
+        with await self.open(route, accept="*/*") as exchange:
+            while piece := await exchange.read_some():
+                yield piece
+
+    async def write(
+        self,
+        route: Route,
+        content: Content | AsyncIterable[bytes],
+        chunk_size: int = _encode.CHUNK_SIZE,
+    ) -> Json:
+        return await self.call(route, upload=_encode.body(content, self.waiter, chunk_size))
+
+    async def execute(self, route: Route, fields: Json) -> ExecResult:
+        return _decode.result(await self.call(route, fields), _encode.command_text(fields))
+
+    async def events(self, route: Route, fields: Json) -> Events:
+        exchange = await self.open(route, fields, accept="application/x-ndjson")
+        return Events(self, exchange, route, fields)
+
+
+class Events:
+    """A command's events, up to its `exit`. Leaving a `with` block hangs up."""
+
+    def __init__(self, api: Api, exchange: Exchange, route: Route, fields: Json) -> None:
+        self.exit: Json = {}
+        self._api = api
+        self._exchange = exchange
+        self._route = route
+        self._fields = fields
+
+    def __enter__(self) -> Events:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._exchange.close()
+
+    def __aiter__(self) -> Events:
+        return self
+
+    async def __anext__(self) -> Json:
+        event = self._api._parse(self._exchange, await self._exchange.read_line())
+        if event["type"] == "error":
+            raise await self._api._failure(self._route, self._fields, event)
+        if event["type"] == "exit":
+            self.exit = event
+            raise StopAsyncIteration
+        return event
+
+    async def next_output(self) -> bytes:
+        """From either stream, or nothing once the command has ended."""
+        async for event in self:
+            if event["type"] in ("stdout", "stderr") and (data := _decode.data(event, "data")):
+                return data
+        return b""
+
+    def result(self) -> ExecResult:
+        return _decode.result(self.exit, _encode.command_text(self._fields))
+
+
+def check_timeout(result: ExecResult, timeout: float) -> ExecResult:
+    """Without a timeout of the command's own, it was the sandbox's that ran out."""
+    if result.ended_by != "timeout":
+        return result
+    seconds = timeout or _encode.seconds(result.duration)
+    command = result.command or ""
+    raise CommandTimeoutError(command, seconds, stdout=result.stdout, stderr=result.stderr)

@@ -1,0 +1,415 @@
+"""One sandbox, from its making to its removal."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import AsyncGenerator, AsyncIterable, Iterable, Mapping
+from contextlib import suppress
+from typing import Any, TypeVar
+
+from .. import _decode, _encode, presets
+from .._archive import archive
+from .._ignore import StrPath, Tree
+from .._routes import Route
+from ..exceptions import CodebaseNotFoundError, SandboxError, SandboxNotFoundError, UploadError
+from ..types import (
+    Change,
+    Codebase,
+    Command,
+    Content,
+    Duration,
+    Env,
+    ExecResult,
+    ResourceLimits,
+    Rule,
+    RuntimeType,
+    SandboxStatus,
+)
+from ..types import Sandbox as SandboxInfo
+from ..utils import generate_codebase_name, generate_owner_id
+from .client import AsyncSandboxClient, AsyncSessionWrapper
+from .job import AsyncJob
+
+Self = TypeVar("Self", bound="AsyncSandbox")
+Paths = Iterable[StrPath]
+
+
+def _paths(paths: Paths | str | None) -> list[str] | None:
+    listed = [paths] if isinstance(paths, (str, os.PathLike)) else paths
+    return None if listed is None else [_encode.workspace_path(path) or "." for path in listed]
+
+
+class AsyncSandbox:
+    """A jail. Leaving a `with` block destroys it, with the changes that were not applied.
+
+    The `options` of the class methods are those of the client's `create_sandbox`.
+    """
+
+    _client_type = AsyncSandboxClient
+
+    def __init__(
+        self,
+        client: AsyncSandboxClient,
+        sandbox_info: SandboxInfo,
+        codebase: Codebase,
+        owns_client: bool = False,
+        owns_codebase: bool = False,
+    ) -> None:
+        self.info = sandbox_info
+        self.codebase = codebase
+        self._client = client
+        self._api = client._api
+        self._owns_codebase = owns_codebase
+
+    @classmethod
+    async def from_local(
+        cls: type[Self],
+        path: StrPath,
+        preset: str | None = presets.PRESET_VIEW_ONLY,
+        permissions: Iterable[Rule] | None = None,
+        runtime: RuntimeType = RuntimeType.BWRAP,
+        image: str | None = None,
+        resources: ResourceLimits | None = None,
+        endpoint: str | None = None,
+        secure: bool = False,
+        owner_id: str | None = None,
+        codebase_name: str | None = None,
+        ignore_patterns: Iterable[str] | None = None,
+        labels: Mapping[str, str] | None = None,
+        auto_start: bool = True,
+        *,
+        token: str | None = None,
+        ignore: bool = True,
+        upload: bool | None = None,
+        **options: Any,
+    ) -> Self:
+        """A sandbox on a folder: in place if the server is private, or else on an uploaded copy.
+
+        It lacks what `walk_directory` ignores, or with `ignore=False` only `ignore_patterns`.
+        """
+        tree = Tree(path, ignore_patterns, defaults=ignore, files=ignore)
+        client = cls._client_type(endpoint, secure, token)
+        options.update(preset=await _known(client, preset), permissions=permissions, labels=labels)
+        options.update(runtime=runtime, image=image, resources=resources, auto_start=auto_start)
+        name, owner = codebase_name or generate_codebase_name(path), owner_id or generate_owner_id()
+        if upload or (upload is None and not client._api.endpoint.private):
+            return await cls._on_upload(client, tree, name, owner, options)
+        excluded = await client._waiter.call(tree.exclusions)
+        options.update(host_path=tree.root, exclude=[*excluded, *options.get("exclude", ())])
+        return await cls._make(client, Codebase("", name, owner), options)
+
+    @classmethod
+    async def from_codebase(
+        cls: type[Self],
+        codebase_id: str,
+        preset: str | None = presets.PRESET_VIEW_ONLY,
+        permissions: Iterable[Rule] | None = None,
+        runtime: RuntimeType = RuntimeType.BWRAP,
+        image: str | None = None,
+        resources: ResourceLimits | None = None,
+        endpoint: str | None = None,
+        secure: bool = False,
+        labels: Mapping[str, str] | None = None,
+        auto_start: bool = True,
+        *,
+        token: str | None = None,
+        **options: Any,
+    ) -> Self:
+        """A sandbox on a stored codebase, which outlives it."""
+        client = cls._client_type(endpoint, secure, token)
+        options.update(preset=await _known(client, preset), permissions=permissions, labels=labels)
+        options.update(runtime=runtime, image=image, resources=resources, auto_start=auto_start)
+        return await cls._make(client, await client.get_codebase(codebase_id), options)
+
+    @classmethod
+    async def create(
+        cls: type[Self],
+        *,
+        preset: str = presets.PRESET_FULL_ACCESS,
+        endpoint: str | None = None,
+        secure: bool = False,
+        token: str | None = None,
+        auto_start: bool = True,
+        **options: Any,
+    ) -> Self:
+        """A sandbox with an empty, writable workspace."""
+        client = cls._client_type(endpoint, secure, token)
+        options.update(preset=await _known(client, preset), auto_start=auto_start)
+        return await cls._make(client, Codebase("", "", ""), options)
+
+    @classmethod
+    async def connect(
+        cls: type[Self],
+        sandbox_id: str,
+        endpoint: str | None = None,
+        secure: bool = False,
+        *,
+        token: str | None = None,
+        auto_apply: bool = False,
+    ) -> Self:
+        """A sandbox that exists, such as another program's or the command line's."""
+        client = cls._client_type(endpoint, secure, token)
+        info = await client.get_sandbox(sandbox_id)
+        if auto_apply:
+            client._auto_apply[info.id] = info.id
+        if info.codebase_id:
+            return cls(client, info, await client.get_codebase(info.codebase_id))
+        return cls(client, info, Codebase("", os.path.basename(info.host_path or ""), ""))
+
+    @classmethod
+    async def _make(
+        cls: type[Self], client: AsyncSandboxClient, codebase: Codebase, options: dict[str, Any]
+    ) -> Self:
+        info = await client._waiter.uninterrupted(
+            client.create_sandbox(codebase.id or None, **options),
+            undo=lambda made: client.destroy_sandbox(made.id),
+        )
+        return cls(client, info, codebase)
+
+    @classmethod
+    async def _on_upload(
+        cls: type[Self],
+        client: AsyncSandboxClient,
+        tree: Tree,
+        name: str,
+        owner_id: str,
+        options: dict[str, Any],
+    ) -> Self:
+        codebase = await client._waiter.uninterrupted(
+            client.create_codebase(name, owner_id),
+            undo=lambda made: client.delete_codebase(made.id),
+        )
+        try:
+            await client._api.write(
+                Route("PUT", "codebases", codebase.id, "archive"), archive(tree)
+            )
+            sandbox = await cls._make(client, await client.get_codebase(codebase.id), options)
+        except BaseException as error:
+            with suppress(SandboxError):
+                await client.delete_codebase(codebase.id)
+            if isinstance(error, OSError):
+                raise UploadError(tree.root, codebase.id, str(error)) from error
+            raise
+        sandbox._owns_codebase = True
+        return sandbox
+
+    # As the server last described it. `refresh` asks again.
+
+    @property
+    def id(self) -> str:
+        return self.info.id
+
+    @property
+    def codebase_id(self) -> str:
+        """Empty unless the codebase is a stored one."""
+        return self.codebase.id
+
+    @property
+    def status(self) -> SandboxStatus:
+        return self.info.status
+
+    @property
+    def runtime(self) -> RuntimeType:
+        return self.info.runtime
+
+    def __repr__(self) -> str:
+        status, runtime = self.status.value, self.runtime.value
+        return f"AsyncSandbox(id={self.id!r}, status={status!r}, runtime={runtime!r})"
+
+    def _route(self, method: str, action: str, path: StrPath | None = None) -> Route:
+        inside = None if path is None else _encode.workspace_path(path)
+        return Route(method, "sandboxes", self.id, action, inside)
+
+    # Life cycle
+
+    async def start(self: Self) -> Self:
+        self.info = await self._client.start_sandbox(self.id)
+        return self
+
+    async def stop(self: Self) -> Self:
+        """Ends its processes, and keeps its files."""
+        self.info = await self._client.stop_sandbox(self.id)
+        return self
+
+    async def refresh(self: Self) -> Self:
+        self.info = await self._client.get_sandbox(self.id)
+        return self
+
+    async def destroy(self, delete_codebase: bool | None = None) -> None:
+        """By default a codebase that `from_local` uploaded goes with the last sandbox on it."""
+        await self._client._waiter.uninterrupted(self._destroy(delete_codebase))
+
+    async def _destroy(self, delete_codebase: bool | None) -> None:
+        with suppress(SandboxNotFoundError):
+            await self._client.destroy_sandbox(self.id)
+        self.info.status = SandboxStatus.STOPPED
+        owned, self._owns_codebase = self._owns_codebase, False
+        if not self.codebase_id or not (owned if delete_codebase is None else delete_codebase):
+            return
+        try:
+            with suppress(CodebaseNotFoundError):
+                await self._client.delete_codebase(self.codebase_id)
+        except SandboxError as error:
+            if delete_codebase or error.reason != "codebase_in_use":
+                raise
+
+    async def __aenter__(self: Self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.destroy()
+
+    # Commands
+
+    async def run(
+        self,
+        command: Command,
+        timeout: Duration = 60,
+        env: Env = None,
+        workdir: str | None = None,
+        raise_on_error: bool = False,
+    ) -> ExecResult:
+        """Runs shell text, or a list of a program and its arguments."""
+        result = await self.exec(command, None, env, workdir, timeout)
+        return result.raise_on_error() if raise_on_error else result
+
+    async def exec(
+        self,
+        command: Command,
+        stdin: str | bytes | None = None,
+        env: Env = None,
+        workdir: str | None = None,
+        timeout: Duration = None,
+    ) -> ExecResult:
+        """As `run`, with input, and no timeout unless one is given."""
+        return await self._client.exec(self.id, command, stdin, env, workdir, timeout)
+
+    def exec_stream(
+        self,
+        command: Command,
+        stdin: str | bytes | None = None,
+        env: Env = None,
+        workdir: str | None = None,
+        timeout: Duration = None,
+        *,
+        raise_on_error: bool = False,
+    ) -> AsyncGenerator[bytes, None]:
+        """Yields stdout and stderr as they are written. Closing the stream ends the command."""
+        return self._client.exec_stream(
+            self.id, command, stdin, env, workdir, timeout, raise_on_error=raise_on_error
+        )
+
+    async def session(self, shell: str = "/bin/sh", env: Env = None) -> AsyncSessionWrapper:
+        """Starts a shell that keeps its directory and variables between commands."""
+        return await self._client.create_session(self.id, shell, env)
+
+    async def start_job(
+        self,
+        command: Command,
+        stdin: str | bytes | None = None,
+        env: Env = None,
+        workdir: str | None = None,
+        timeout: Duration = None,
+    ) -> AsyncJob:
+        """Runs a command in the background. Without `stdin`, its input stays open for `write`."""
+        fields = _encode.command(command, stdin, env, workdir, timeout)
+        fields["close_stdin"] = stdin is not None
+        reply = await self._api.call(self._route("POST", "jobs"), fields)
+        return AsyncJob(self._api, _decode.job(reply))
+
+    async def jobs(self) -> list[AsyncJob]:
+        found = await self._api.pages(self._route("GET", "jobs"))
+        return [AsyncJob(self._api, _decode.job(each)) for each in found]
+
+    # The workspace's files, with the sandbox's rights. `/workspace/x`, `/x` and `x` are one path.
+
+    async def read_file(self, path: StrPath) -> str:
+        return (await self.read_file_bytes(path)).decode()
+
+    async def read_file_bytes(self, path: StrPath) -> bytes:
+        return await self._api.read(self._route("GET", "files", path))
+
+    def read_stream(self, path: StrPath) -> AsyncGenerator[bytes, None]:
+        """Yields a file in pieces, however large it is."""
+        return self._api.stream(self._route("GET", "files", path))
+
+    async def write_file(self, path: StrPath, content: Content | AsyncIterable[bytes]) -> None:
+        """Makes missing folders. A binary file or an iterable of bytes is sent as it is read."""
+        await self._api.write(self._route("PUT", "files", path), content)
+        await self._client._after_writing(self.id)
+
+    async def list_files(self, path: StrPath = "", recursive: bool = False) -> list[str]:
+        """Files and folders, as paths from the workspace's root."""
+        query = {"path": _encode.workspace_path(path), "recursive": recursive}
+        found = await self._api.pages(self._route("GET", "files"), query)
+        return [_decode.file(each).path for each in found]
+
+    # Review
+
+    async def diff(self, paths: Paths | None = None, *, since: str | None = None) -> str:
+        """A patch against the codebase, or against the snapshot `since`, for `git apply`.
+
+        `os.fsencode` gives back the bytes of a file that is not UTF-8.
+        """
+        query = {"path": _paths(paths), "from": since}
+        return os.fsdecode(await self._api.read(self._route("GET", "diff"), query, "text/x-diff"))
+
+    async def changes(
+        self, paths: Paths | None = None, *, since: str | None = None
+    ) -> list[Change]:
+        """The paths that `diff` is about."""
+        query = {"path": _paths(paths), "from": since}
+        return _decode.changes(await self._api.call(self._route("GET", "diff"), query))
+
+    async def apply(
+        self,
+        paths: Paths | None = None,
+        *,
+        exclude: Iterable[str] = (),
+        force: bool = False,
+        dry_run: bool = False,
+    ) -> list[Change]:
+        """Writes the changes to the codebase, or those under `paths`. An empty list is none.
+
+        If the codebase has changed a path too, it writes nothing and raises ApplyConflictError.
+        """
+        chosen = _paths(paths)
+        if chosen == []:
+            return []
+        patterns = [exclude] if isinstance(exclude, str) else list(exclude)
+        fields = {"paths": chosen, "exclude": patterns, "force": force, "dry_run": dry_run}
+        return _decode.changes(await self._api.call(self._route("POST", "apply"), fields))
+
+    async def snapshot(self, label: str | None = None) -> str:
+        """Saves the workspace, home and /tmp. Returns the label, which it makes up if need be."""
+        return str(
+            (await self._api.call(self._route("POST", "snapshots"), {"label": label}))["label"]
+        )
+
+    async def snapshots(self) -> list[str]:
+        """The labels, oldest first."""
+        return [each["label"] for each in await self._api.pages(self._route("GET", "snapshots"))]
+
+    async def reset(self, label: str | None = None) -> None:
+        """Ends its processes, and returns to the snapshot or to the untouched codebase."""
+        reply = await self._api.call(self._route("POST", "reset"), {"label": label})
+        self.info = _decode.sandbox(reply)
+
+    async def fork(self: Self, label: str | None = None, *, name: str | None = None) -> Self:
+        """A new sandbox with the same rules, and the files of now or of the snapshot."""
+        reply = await self._client._waiter.uninterrupted(
+            self._api.call(self._route("POST", "fork"), {"label": label, "name": name}),
+            undo=lambda made: self._client.destroy_sandbox(made["id"]),
+        )
+        info = _decode.sandbox(reply)
+        return type(self)(self._client, info, self.codebase, owns_codebase=self._owns_codebase)
+
+
+async def _known(client: AsyncSandboxClient, preset: str | None) -> str:
+    """The preset's name, if this program or the server has it. Otherwise, ValueError."""
+    name = preset or presets.PRESET_VIEW_ONLY
+    if name not in presets.PRESETS:
+        served = await client._api.pages(Route("GET", "presets"))
+        if name not in (each["name"] for each in served):
+            presets.get_preset(name)
+    return name

@@ -1,0 +1,185 @@
+"""Replies, as the package's types."""
+
+from __future__ import annotations
+
+import base64
+import re
+from dataclasses import fields
+from datetime import datetime, timedelta
+
+from ._encode import Json
+from .presets import _BUILT_IN
+from .types import (
+    Change,
+    Codebase,
+    ExecResult,
+    FileInfo,
+    JobInfo,
+    JobOutput,
+    JobStatus,
+    PatternType,
+    Permission,
+    PermissionRule,
+    ResourceLimits,
+    RuntimeType,
+    Sandbox,
+    SandboxStatus,
+    Session,
+    SessionStatus,
+    UploadResult,
+)
+
+
+def _word(enum: str) -> str:
+    """SANDBOX_STATUS_RUNNING is "running"."""
+    return enum.rpartition("_")[2].lower()
+
+
+def _snake_case(reply: Json | None) -> Json:
+    return {re.sub("([A-Z])", r"_\1", name).lower(): value for name, value in (reply or {}).items()}
+
+
+def _time(text: str | None) -> datetime | None:
+    if not text:
+        return None
+    # Before Python 3.11, fromisoformat takes neither a Z nor nanoseconds.
+    whole, _, fraction = text.removesuffix("Z").partition(".")
+    moment = datetime.fromisoformat(f"{whole}.{fraction[:6]:0<6}+00:00")
+    return datetime.fromtimestamp(moment.timestamp())
+
+
+def _duration(text: str | None) -> timedelta | None:
+    return timedelta(seconds=float(text.removesuffix("s"))) if text else None
+
+
+def data(reply: Json, name: str) -> bytes:
+    exact = reply.get(f"{name}Base64")
+    return base64.b64decode(exact) if exact else str(reply.get(name) or "").encode()
+
+
+def _rule(reply: Json) -> PermissionRule:
+    permission, kind = Permission(_word(reply["permission"])), PatternType(_word(reply["type"]))
+    return PermissionRule(reply["pattern"], permission, kind, int(reply.get("priority") or 0))
+
+
+def _limits(reply: Json | None) -> ResourceLimits | None:
+    given = _snake_case(reply)
+    values = [int(given.get(each.name) or 0) or None for each in fields(ResourceLimits)]
+    return ResourceLimits(*values) if any(values) else None
+
+
+def _usage(reply: Json | None) -> Json:
+    usage = _snake_case(reply)
+    counts = {name: int(value) for name, value in usage.items() if name.endswith("_bytes")}
+    return usage and {**usage, **counts, "cpu_time": _duration(usage["cpu_time"])}
+
+
+def sandbox(reply: Json) -> Sandbox:
+    # The server names the preset, and lists only the rules that were added to it.
+    of_preset = map(PermissionRule.from_dict, _BUILT_IN.get(reply.get("preset") or "", ()))
+    return Sandbox(
+        id=reply["id"],
+        codebase_id=reply.get("codebaseId") or "",
+        status=SandboxStatus(_word(reply["status"])),
+        permissions=[*of_preset, *map(_rule, reply.get("permissions") or ())],
+        labels=reply.get("labels") or {},
+        runtime=RuntimeType(_word(reply.get("runtime") or "bwrap")),
+        image=reply.get("image") or None,
+        resources=_limits(reply.get("resources")),
+        created_at=_time(reply.get("createdAt")),
+        started_at=_time(reply.get("startedAt")),
+        stopped_at=_time(reply.get("stoppedAt")),
+        expires_at=_time(reply.get("expiresAt")),
+        host_path=reply.get("hostPath") or None,
+        preset=reply.get("preset") or None,
+        idle_timeout=_duration(reply.get("idleTimeout")) or None,
+        network=reply.get("network") or {},
+        usage=_usage(reply.get("usage")),
+        notices=reply.get("notices") or [],
+    )
+
+
+def codebase(reply: Json) -> Codebase:
+    return Codebase(
+        id=reply["id"],
+        name=reply["name"],
+        owner_id=reply["ownerId"],
+        size=int(reply["size"]),
+        file_count=int(reply["fileCount"]),
+        created_at=_time(reply["createdAt"]),
+        updated_at=_time(reply["updatedAt"]),
+    )
+
+
+def session(reply: Json) -> Session:
+    return Session(
+        id=reply["id"],
+        sandbox_id=reply["sandboxId"],
+        status=SessionStatus(_word(reply["status"])),
+        shell=reply["shell"],
+        created_at=_time(reply["createdAt"]),
+        closed_at=_time(reply["closedAt"]),
+    )
+
+
+def job(reply: Json) -> JobInfo:
+    status = JobStatus(_word(reply["status"]))
+    ended = status is not JobStatus.RUNNING
+    return JobInfo(
+        id=reply["id"],
+        sandbox_id=reply["sandboxId"],
+        status=status,
+        command=reply["command"],
+        exit_code=reply.get("exitCode") if ended else None,
+        ended_by=reply.get("endedBy") if ended else None,
+        started_at=_time(reply["startedAt"]),
+        finished_at=_time(reply["finishedAt"]),
+    )
+
+
+def job_output(reply: Json) -> JobOutput:
+    offset = int(reply["nextOffset"])
+    return JobOutput(reply["stdout"], reply["stderr"], offset, reply["truncated"], reply["dropped"])
+
+
+def result(reply: Json, command: str) -> ExecResult:
+    return ExecResult(
+        stdout=reply.get("stdout", ""),
+        stderr=reply.get("stderr", ""),
+        exit_code=reply["exitCode"],
+        duration=_duration(reply["duration"]),
+        command=command,
+        ended_by=reply["endedBy"],
+        truncated=reply.get("truncated", False),
+        notices=reply.get("notices") or [],
+        stdout_bytes=data(reply, "stdout"),
+        stderr_bytes=data(reply, "stderr"),
+    )
+
+
+def file(reply: Json) -> FileInfo:
+    return FileInfo(
+        path=reply["path"],
+        name=reply["name"],
+        is_dir=reply["isDir"],
+        size=int(reply["size"]),
+        modified_at=_time(reply["modifiedAt"]),
+        is_symlink=reply["isSymlink"],
+    )
+
+
+def upload(reply: Json) -> UploadResult:
+    path, size = reply["filePath"], int(reply["size"])
+    return UploadResult(reply.get("codebaseId", ""), path, size, reply["checksum"])
+
+
+def changes(reply: Json) -> list[Change]:
+    return [
+        Change(
+            status=each["status"],
+            path=each["path"],
+            result=each.get("result"),
+            reason=each.get("reason") or each.get("heldBack") or None,
+        )
+        for each in reply.get("changes") or ()
+    ]

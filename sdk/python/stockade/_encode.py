@@ -1,0 +1,111 @@
+"""Arguments, as the fields of requests."""
+
+from __future__ import annotations
+
+import base64
+import os
+import shlex
+from collections.abc import AsyncIterable, AsyncIterator, Iterable, Iterator, Mapping
+from datetime import timedelta
+from typing import Any
+
+from . import presets
+from ._waiting import Waiter
+from .types import Command, Content, Duration, Env, ResourceLimits, Rule
+
+Json = dict[str, Any]
+
+CHUNK_SIZE = 1 << 20
+
+
+def seconds(span: Duration) -> float:
+    return span.total_seconds() if isinstance(span, timedelta) else span or 0
+
+
+def duration(span: Duration) -> str | None:
+    # Rounded down to nothing, a short timeout would be no timeout.
+    count = seconds(span)
+    return f"{max(count, 0.001) if count > 0 else count:.3f}s" if count else None
+
+
+def data(name: str, value: str | bytes | None) -> Json:
+    """Always as base64, since the server's JSON holds no NUL."""
+    raw = value.encode(errors="surrogateescape") if isinstance(value, str) else value
+    return {f"{name}_base64": base64.b64encode(raw).decode()} if raw else {}
+
+
+def command(
+    what: Command,
+    stdin: str | bytes | None = None,
+    env: Env = None,
+    workdir: str | None = None,
+    timeout: Duration = None,
+) -> Json:
+    program: Json = (
+        {"command": what} if isinstance(what, str) else {"argv": list(map(os.fspath, what))}
+    )
+    settings = {"env": env, "workdir": workdir, "timeout": duration(timeout)}
+    return {**program, **data("stdin", stdin), **settings}
+
+
+def command_text(fields: Json) -> str:
+    """For messages only."""
+    if "argv" in fields:
+        return shlex.join(fields["argv"])
+    return str(fields.get("command") or fields.get("file") or fields.get("code") or "")
+
+
+def limits(resources: ResourceLimits | Mapping[str, int] | None) -> Mapping[str, int] | None:
+    return resources.to_dict() if isinstance(resources, ResourceLimits) else resources
+
+
+def rules(preset: str | None, permissions: Iterable[Rule] | None) -> Json:
+    """The server knows a preset by name, unless this program registered or changed it."""
+    own = [presets._as_rule(rule).to_dict() for rule in permissions or ()]
+    if preset in presets.PRESETS and presets.PRESETS[preset] != presets._BUILT_IN.get(preset):
+        return {
+            "preset": presets.PRESET_EMPTY,
+            "permissions": presets.get_preset_dicts(preset) + own,
+        }
+    return {"preset": preset, "permissions": own or None}
+
+
+def codebase_path(path: str | os.PathLike[str]) -> str:
+    return os.fspath(path).lstrip("/")
+
+
+def workspace_path(path: str | os.PathLike[str]) -> str:
+    """`/workspace/x`, `/x` and `x` are all `x`."""
+    text = os.fspath(path)
+    if f"{text}/".startswith("/workspace/"):
+        text = text.removeprefix("/workspace")
+    return codebase_path(text)
+
+
+def _pieces(content: Content, size: int) -> Iterator[bytes]:
+    if isinstance(content, str):
+        content = content.encode(errors="surrogateescape")
+    if isinstance(content, (bytes, bytearray, memoryview)):
+        yield from (bytes(content[at : at + size]) for at in range(0, len(content), size))
+    elif hasattr(content, "read"):
+        while piece := content.read(size):
+            yield piece
+    else:
+        yield from content
+
+
+async def body(
+    content: Content | AsyncIterable[bytes], waiter: Waiter, size: int = CHUNK_SIZE
+) -> AsyncIterator[bytes]:
+    if size < 1:
+        raise ValueError(f"chunk_size is {size}. Give a positive number")
+    if isinstance(content, AsyncIterable):
+        async for piece in content:
+            yield piece
+    elif isinstance(content, (str, bytes)):
+        for piece in _pieces(content, size):
+            yield piece
+    else:
+        pieces = _pieces(content, size)
+        while (read := await waiter.call(lambda: next(pieces, None))) is not None:
+            yield read

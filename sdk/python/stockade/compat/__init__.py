@@ -1,0 +1,1 @@
+"""Other sandboxes' interfaces, on Stockade: `agentscope`, `ai_computer` and `praisonai`."""

@@ -1,0 +1,119 @@
+"""The blocking twin of `_async.sandbox`."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Coroutine
+from typing import TYPE_CHECKING, Any, Protocol, cast
+
+from ._async.sandbox import AsyncSandbox
+from ._blocking import Shared, Twin, blocking, blocking_stream
+from ._waiting import finish
+from .client import SandboxClient, SessionWrapper, _BlockingClient
+from .job import Job
+from .types import Codebase, Command, Duration, Env, RuntimeType, SandboxStatus
+from .types import Sandbox as SandboxInfo
+
+if TYPE_CHECKING:
+    from ._blocking import P
+
+    class _Constructor(Protocol[P]):
+        def __call__(self, *args: P.args, **kwargs: P.kwargs) -> Sandbox: ...
+
+
+class _BlockingSandbox(AsyncSandbox):
+    _client_type = _BlockingClient
+
+
+def _constructor(make: Callable[P, Coroutine[Any, Any, AsyncSandbox]]) -> _Constructor[P]:
+    @functools.wraps(cast(Any, make).__func__)
+    def call(cls: type[Sandbox], /, *args: Any, **kwargs: Any) -> Sandbox:
+        return cls._around(finish(make(*args, **kwargs)))
+
+    return cast(Any, classmethod(call))  # type: ignore[no-any-return]
+
+
+class Sandbox(Twin[AsyncSandbox]):
+    """A jail. Leaving a `with` block destroys it, with the changes that were not applied.
+
+    The `options` of the class methods are those of the client's `create_sandbox`.
+    """
+
+    def __init__(
+        self,
+        client: SandboxClient,
+        sandbox_info: SandboxInfo,
+        codebase: Codebase,
+        owns_client: bool = False,
+        owns_codebase: bool = False,
+    ) -> None:
+        self._core = AsyncSandbox(client._core, sandbox_info, codebase, owns_client, owns_codebase)
+
+    from_local = _constructor(_BlockingSandbox.from_local)
+    from_codebase = _constructor(_BlockingSandbox.from_codebase)
+    create = _constructor(_BlockingSandbox.create)
+    connect = _constructor(_BlockingSandbox.connect)
+
+    id = Shared[str]()
+    codebase_id = Shared[str]()
+    status = Shared[SandboxStatus]()
+    runtime = Shared[RuntimeType]()
+    info = Shared[SandboxInfo]()
+    codebase = Shared[Codebase]()
+
+    def __repr__(self) -> str:
+        return repr(self._core).removeprefix("Async")
+
+    def start(self) -> Sandbox:
+        finish(self._core.start())
+        return self
+
+    def stop(self) -> Sandbox:
+        """Ends its processes, and keeps its files."""
+        finish(self._core.stop())
+        return self
+
+    def refresh(self) -> Sandbox:
+        finish(self._core.refresh())
+        return self
+
+    destroy = blocking(AsyncSandbox.destroy)
+
+    run = blocking(AsyncSandbox.run)
+    exec = blocking(AsyncSandbox.exec)
+    exec_stream = blocking_stream(AsyncSandbox.exec_stream)
+
+    def session(self, shell: str = "/bin/sh", env: Env = None) -> SessionWrapper:
+        """Starts a shell that keeps its directory and variables between commands."""
+        return SessionWrapper._around(finish(self._core.session(shell, env)))
+
+    def start_job(
+        self,
+        command: Command,
+        stdin: str | bytes | None = None,
+        env: Env = None,
+        workdir: str | None = None,
+        timeout: Duration = None,
+    ) -> Job:
+        """Runs a command in the background. Without `stdin`, its input stays open for `write`."""
+        return Job._around(finish(self._core.start_job(command, stdin, env, workdir, timeout)))
+
+    def jobs(self) -> list[Job]:
+        return [Job._around(job) for job in finish(self._core.jobs())]
+
+    read_file = blocking(AsyncSandbox.read_file)
+    read_file_bytes = blocking(AsyncSandbox.read_file_bytes)
+    read_stream = blocking_stream(AsyncSandbox.read_stream)
+    write_file = blocking(AsyncSandbox.write_file)
+    list_files = blocking(AsyncSandbox.list_files)
+
+    diff = blocking(AsyncSandbox.diff)
+    changes = blocking(AsyncSandbox.changes)
+    apply = blocking(AsyncSandbox.apply)
+    snapshot = blocking(AsyncSandbox.snapshot)
+    snapshots = blocking(AsyncSandbox.snapshots)
+    reset = blocking(AsyncSandbox.reset)
+
+    def fork(self, label: str | None = None, *, name: str | None = None) -> Sandbox:
+        """A new sandbox with the same rules, and the files of now or of the snapshot."""
+        return self._around(finish(self._core.fork(label, name=name)))

@@ -1,0 +1,238 @@
+"""What requests take and replies give. Times are local and naive, as `datetime.now()` is."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import asdict, dataclass, field, fields
+from datetime import datetime, timedelta
+from enum import Enum
+from typing import IO, Any, Optional, Union
+
+from .exceptions import CommandExecutionError
+
+
+class Permission(str, Enum):
+    NONE = "none"
+    VIEW = "view"
+    READ = "read"
+    WRITE = "write"
+
+
+class PatternType(str, Enum):
+    GLOB = "glob"
+    DIRECTORY = "directory"
+    FILE = "file"
+
+
+class RuntimeType(str, Enum):
+    """Both are the native jail. DOCKER puts it on a root file system that the server has."""
+
+    BWRAP = "bwrap"
+    DOCKER = "docker"
+
+
+class SandboxStatus(str, Enum):
+    PENDING = "pending"
+    RUNNING = "running"
+    STOPPED = "stopped"
+    ERROR = "error"
+
+
+class SessionStatus(str, Enum):
+    UNKNOWN = "unknown"
+    ACTIVE = "active"
+    CLOSED = "closed"
+
+
+class JobStatus(str, Enum):
+    RUNNING = "running"
+    EXITED = "exited"
+    CANCELLED = "cancelled"
+    LOST = "lost"
+
+
+@dataclass
+class PermissionRule:
+    """The pattern starts at the codebase's root, so `*.md` is the top level alone."""
+
+    pattern: str
+    permission: Permission = Permission.READ
+    type: PatternType = PatternType.GLOB
+    priority: int = 0
+
+    def to_dict(self) -> dict[str, Any]:
+        return {
+            "pattern": self.pattern,
+            "permission": Permission(self.permission).value,
+            "type": PatternType(self.type).value,
+            "priority": int(self.priority),
+        }
+
+    @classmethod
+    def from_dict(cls, data: Mapping[str, Any]) -> PermissionRule:
+        # A misspelt "permission" would otherwise grant the default.
+        known = [each.name for each in fields(cls)]
+        if "pattern" not in data or set(data) - set(known):
+            raise ValueError(f"A rule needs a pattern, and takes only {', '.join(known)}: {data!r}")
+        return cls(
+            data["pattern"],
+            Permission(data.get("permission", cls.permission)),
+            PatternType(data.get("type", cls.type)),
+            int(data.get("priority", cls.priority)),
+        )
+
+
+@dataclass
+class ResourceLimits:
+    """`cpu_quota` is microseconds in each 100 ms. 1024 `cpu_shares` are an ordinary share."""
+
+    memory_bytes: int | None = None
+    cpu_quota: int | None = None
+    cpu_shares: int | None = None
+    pids_limit: int | None = None
+    disk_bytes: int | None = None
+
+    def to_dict(self) -> dict[str, int]:
+        return {name: value for name, value in asdict(self).items() if value is not None}
+
+    @classmethod
+    def from_dict(cls, data: Mapping[str, Any]) -> ResourceLimits:
+        return cls(*(data.get(each.name) for each in fields(cls)))
+
+
+@dataclass
+class ExecResult:
+    """`stdout` and `stderr` have U+FFFD for what is not UTF-8; the `_bytes` fields are exact."""
+
+    stdout: str
+    stderr: str
+    exit_code: int
+    duration: timedelta | None = None
+    command: str | None = None
+    ended_by: str = "exit"
+    truncated: bool = False
+    notices: list[str] = field(default_factory=list)
+    stdout_bytes: bytes = field(default=b"", repr=False)
+    stderr_bytes: bytes = field(default=b"", repr=False)
+
+    @property
+    def success(self) -> bool:
+        return self.exit_code == 0
+
+    @property
+    def output(self) -> str:
+        return "\n".join(filter(None, (self.stdout, self.stderr)))
+
+    def raise_on_error(self) -> ExecResult:
+        if self.success:
+            return self
+        command = self.command or "<unknown>"
+        raise CommandExecutionError(command, self.exit_code, self.stdout, self.stderr)
+
+
+@dataclass
+class Sandbox:
+    """A sandbox as the server last described it. The package exports this as SandboxInfo."""
+
+    id: str
+    codebase_id: str
+    status: SandboxStatus
+    permissions: list[PermissionRule] = field(default_factory=list)
+    labels: dict[str, str] = field(default_factory=dict)
+    runtime: RuntimeType = RuntimeType.BWRAP
+    image: str | None = None
+    resources: ResourceLimits | None = None
+    created_at: datetime | None = None
+    started_at: datetime | None = None
+    stopped_at: datetime | None = None
+    expires_at: datetime | None = None
+    host_path: str | None = None
+    preset: str | None = None
+    idle_timeout: timedelta | None = None
+    network: dict[str, Any] = field(default_factory=dict)
+    usage: dict[str, Any] = field(default_factory=dict)
+    notices: list[str] = field(default_factory=list)
+
+
+@dataclass
+class Codebase:
+    id: str
+    name: str
+    owner_id: str
+    size: int = 0
+    file_count: int = 0
+    created_at: datetime | None = None
+    updated_at: datetime | None = None
+
+
+@dataclass
+class Session:
+    id: str
+    sandbox_id: str
+    status: SessionStatus
+    shell: str = "/bin/sh"
+    created_at: datetime | None = None
+    closed_at: datetime | None = None
+
+
+@dataclass
+class JobInfo:
+    id: str
+    sandbox_id: str
+    status: JobStatus
+    command: str
+    exit_code: int | None = None
+    ended_by: str | None = None
+    started_at: datetime | None = None
+    finished_at: datetime | None = None
+
+
+@dataclass
+class JobOutput:
+    """`truncated`: there is more, from `next_offset`. `dropped`: older output is gone."""
+
+    stdout: str
+    stderr: str
+    next_offset: int
+    truncated: bool = False
+    dropped: bool = False
+
+
+@dataclass
+class FileInfo:
+    path: str
+    name: str
+    is_dir: bool
+    size: int
+    modified_at: datetime | None = None
+    is_symlink: bool = False
+
+
+@dataclass
+class UploadResult:
+    """`checksum` is the MD5 of what arrived, in hexadecimal."""
+
+    codebase_id: str
+    file_path: str
+    size: int
+    checksum: str
+
+
+@dataclass
+class Change:
+    """`status` is A, M, D or T. `result` is what `apply` did, and `reason` why it holds back."""
+
+    status: str
+    path: str
+    result: str | None = None
+    reason: str | None = None
+
+
+Rule = Union[PermissionRule, Mapping[str, Any]]
+Env = Optional[Mapping[str, str]]
+# Seconds, if a number.
+Duration = Union[float, timedelta, None]
+# Shell text, or a program and its arguments.
+Command = Union[str, Sequence[str]]
+# A binary file or an iterable is sent as it is read.
+Content = Union[str, bytes, IO[bytes], Iterable[bytes]]
