@@ -3,6 +3,9 @@
 
 #include "jail/store.h"
 
+/* In a jail's directory. While it is locked, the jail is no leftover. */
+#define SERVED_FILE "served"
+
 /* Removes the layers and frozen copies that no jail or snapshot names, and empties the trash. */
 void store_collect(const struct store *store);
 /* Fails if a damaged jail or snapshot keeps that from knowing which layers are needed. */
