@@ -1,0 +1,55 @@
+"""Kills at the steps that make, freeze and remove a cgroup. test_crashes.py has all the others."""
+
+import contextlib
+from pathlib import Path
+
+import pytest
+from harness import wait_for
+from sabotage import Fault, Sabotaged
+
+pytestmark = pytest.mark.vm
+
+
+def cgroups():
+    return list(Path("/sys/fs/cgroup/user.slice").glob("*/stockade-????????????"))
+
+
+def traced(site):
+    return contextlib.closing(Sabotaged(site.root / "trial"))
+
+
+def on_cgroups(steps, call):
+    return [step for step in steps if step.call == call and "/sys/fs/cgroup/" in step.place]
+
+
+def run(site):
+    return site("run", "--rm", "--pids", "20", "true", status=None)
+
+
+def test_no_cgroup_outlives_a_killed_keeper(site):
+    with traced(site) as clean:
+        steps, _ = clean.survey(run)
+    made, removed = on_cgroups(steps, "mkdirat")[0], on_cgroups(steps, "unlinkat")[-1]
+    for step in (made._replace(number=made.number + 1), removed):
+        with traced(site) as trial:
+            trial.strike(Fault(step, step.process), run)
+            wait_for(trial.all_ended)
+            assert cgroups(), step
+            trial("prune")
+            assert not cgroups(), step
+
+
+def test_a_jail_does_not_stay_frozen(site):
+    with traced(site) as trial:
+        trial("create", "j")
+        trial("job", "start", "j", "--", "sleep", "600")
+        steps, _ = trial.survey(lambda site: site("snapshot", "j", "one"))
+        # The copy is made while the jail is frozen.
+        copying = [step for step in steps if step.call == "mkdirat" and "/trash/" in step.place]
+        # The client is killed, and then the keeper, which the second command started.
+        for client, victim in (("c4", "c4"), ("c6", "c2.1")):
+            fault = Fault(copying[-1]._replace(process=client), victim)
+            assert trial.strike(fault, lambda site: site("snapshot", "j", "two", status=None))[1]
+            trial("exec", "j", "true")
+            assert len(cgroups()) == 1
+    assert not cgroups()
