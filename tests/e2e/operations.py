@@ -1,5 +1,6 @@
 """The operations that faults are injected into, and what must hold after each."""
 
+import contextlib
 import dataclasses
 import functools
 import http.client
@@ -24,7 +25,7 @@ FETCH = "exec 3</dev/tcp/127.0.0.1/$PORT; read -r word <&3; echo $word > fetched
 
 def greet_forever(listener):
     while True:
-        with listener.accept()[0] as caller:
+        with contextlib.suppress(ConnectionError), listener.accept()[0] as caller:
             caller.send(b"hello\n")
 
 
