@@ -4,9 +4,9 @@
 #include <sys/wait.h>
 
 #include "api/call.h"
+#include "api/janitor.h"
 #include "api/subject.h"
 #include "jail/background.h"
-#include "jail/collect.h"
 
 static int perform(struct call *call, struct error *err)
 {
@@ -45,17 +45,6 @@ static int answer(struct worker *worker, struct message *request)
 	if (call.target.route->reads_layers)
 		return perform_apart(&call, &err);
 	return call_finish(&call, perform(&call, &err), &err);
-}
-
-static void tidy(const struct service *service)
-{
-	scoped(store_close) struct store store = NO_STORE;
-	scoped(strings_free) strings removed = { 0 };
-	struct error ignored;
-
-	reach_own_files();
-	if (store_open(service->spec->state, STORE_EXISTING, &store, &ignored) == 0)
-		store_prune(&store, &removed, &ignored);
 }
 
 static void wake(int number)

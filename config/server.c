@@ -70,6 +70,8 @@ int add_language(struct spec *spec, const struct setting *setting, struct error 
 {
 	const char *command = strchr(setting->value, '=');
 
+	if (strstr(setting->value, "\u00a0"))
+		return fail(err, "it has a no-break space, as from a web page. Type a plain one");
 	if (!command || command == setting->value || !command[1 + strspn(command + 1, BLANKS)])
 		return fail(err, "give a name and a command, such as: ruby = ruby {file}");
 	pairs_put(&spec->server.languages, setting->value);

@@ -81,7 +81,7 @@ json_t *report_json(const struct outcome *outcome)
 			 (json_int_t)outcome->usage.peak_memory, "limits", limits);
 }
 
-static char *misfire_remark(struct misfire misfire, const struct command *command)
+static char *misfire_remark(struct misfire misfire, const struct command *command, bool names_flags)
 {
 	const char *program = command->argv.count ? command->argv.at[0] : "/bin/sh";
 
@@ -89,8 +89,9 @@ static char *misfire_remark(struct misfire misfire, const struct command *comman
 	case MISFIRE_SETUP:
 		return xformat("cannot start the command: %s", strerror(misfire.code));
 	case MISFIRE_WORKDIR:
-		return xformat("cannot start in %s: %s. Give -w a folder that the jail can see",
-			       command->workdir, strerror(misfire.code));
+		return xformat("cannot start in %s: %s. Give %s a folder that the jail can see",
+			       command->workdir, strerror(misfire.code),
+			       names_flags ? "-w" : "workdir");
 	case MISFIRE_INTERPRETER:
 		return xformat("%s: its interpreter or loader is not found in the jail", program);
 	default:
@@ -100,27 +101,29 @@ static char *misfire_remark(struct misfire misfire, const struct command *comman
 	}
 }
 
-static char *limit_remark(const struct outcome *outcome, enum limit limit)
+static char *limit_remark(const struct outcome *outcome, enum limit limit, bool names_flags)
 {
 	autofree char *amount = limit_format(limit, outcome->limits.of[limit]);
 	const char *name = limit_name(limit);
+	bool was_fatal = outcome->ending == ENDED_BY_LIMIT && outcome->limit == limit;
 
 	if (limit == LIMIT_TIMEOUT)
-		return xformat("the command timed out after %s. Allow it longer with --timeout",
-			       amount);
-	return xformat("the command %s the %s limit of %s. Raise it with --%s",
-		       outcome->ending == ENDED_BY_LIMIT && outcome->limit == limit ? "ended at"
-										    : "reached",
-		       name, amount, name);
+		return xformat("the command timed out after %s. Allow it longer with %stimeout",
+			       amount, names_flags ? "--" : "");
+	return xformat("the command %s the %s limit of %s. Raise it with %s%s",
+		       was_fatal ? "ended at" : "reached", name, amount,
+		       names_flags ? "--" : "resources", names_flags ? name : "");
 }
 
-void report_remarks(const struct outcome *outcome, const struct command *command, strings *remarks)
+static void add_remarks(const struct outcome *outcome, const struct command *command,
+			bool names_flags, strings *remarks)
 {
 	if (outcome->misfire.step)
-		return strings_take(remarks, misfire_remark(outcome->misfire, command));
+		return strings_take(remarks,
+				    misfire_remark(outcome->misfire, command, names_flags));
 	for (enum limit limit = 0; limit < LIMIT_COUNT; limit++)
 		if (outcome->usage.reached & 1u << limit)
-			strings_take(remarks, limit_remark(outcome, limit));
+			strings_take(remarks, limit_remark(outcome, limit, names_flags));
 	if (outcome->ending == ENDED_BY_STOP)
 		strings_add(remarks, "the jail was stopped");
 	else if (outcome->closed_session)
@@ -128,4 +131,15 @@ void report_remarks(const struct outcome *outcome, const struct command *command
 	else if (outcome->signal == SIGSYS)
 		strings_add(remarks,
 			    "the command died of SIGSYS. A jail allows no 32-bit system calls");
+}
+
+void report_remarks(const struct outcome *outcome, const struct command *command, strings *remarks)
+{
+	add_remarks(outcome, command, true, remarks);
+}
+
+void report_remarks_for_api(const struct outcome *outcome, const struct command *command,
+			    strings *remarks)
+{
+	add_remarks(outcome, command, false, remarks);
 }

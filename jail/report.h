@@ -15,3 +15,6 @@ json_t *limit_json(enum limit limit, uint64_t value);
 json_t *report_json(const struct outcome *outcome);
 /* Adds a sentence for each thing that the exit status does not tell. */
 void report_remarks(const struct outcome *outcome, const struct command *command, strings *remarks);
+/* The same, with fields in place of flags in the cures. */
+void report_remarks_for_api(const struct outcome *outcome, const struct command *command,
+			    strings *remarks);

@@ -109,17 +109,17 @@ int output_finish(struct output *output, json_t *fields, struct error *err)
 	return 0;
 }
 
-/* As from a shell, why a program did not run is on its stderr too. */
+/* As from a shell, why a program did not run is on its stderr. */
 static int add_remarks(struct output *output, const struct outcome *outcome,
 		       const struct command *command, struct error *err)
 {
-	size_t first = output->notices.count;
+	scoped(strings_free) strings cause = { 0 };
 	autofree char *line = NULL;
 
-	report_remarks(outcome, command, &output->notices);
-	if (!outcome->misfire.step)
+	report_remarks_for_api(outcome, command, outcome->misfire.step ? &cause : &output->notices);
+	if (!cause.count)
 		return 0;
-	line = xformat("stockade: %s\n", output->notices.at[first]);
+	line = xformat("stockade: %s\n", cause.at[0]);
 	return output_add(output, STDERR_FILENO, line, strlen(line), err);
 }
 

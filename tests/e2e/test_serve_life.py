@@ -22,10 +22,13 @@ def is_alive(pid):
 
 def test_sandboxes_expire_whether_or_not_they_run(api, site):
     sleep, marker = long_sleep()
+    site("run", "touch", "a")
+    (kept,) = site.jails()
+    site("apply", kept)
     pending = f"sandboxes/{api.post('sandboxes', {'expires_in': '0.1s'})['id']}"
     running = api.sandbox(expires_in="2s")
     api.post(f"{running}/jobs", {"command": sleep})
-    wait_for(lambda: not any((site.state / "jails").iterdir()))
+    wait_for(lambda: os.listdir(site.state / "jails") == [kept])
     assert not processes(marker)
     for box in [pending, running]:
         api.get(box, reason="sandbox_not_found")

@@ -1,0 +1,37 @@
+#include "api/janitor.h"
+
+#include <sys/file.h>
+
+#include "jail/collect.h"
+#include "jail/life.h"
+
+/* Less than `prune` does: a jail that `run` has kept is its owner's to remove. */
+static bool is_rubbish(struct jail *jail)
+{
+	bool is_abandoned =
+		jail->record.retention == KEEP_NEVER && flock(jail->dir, LOCK_SH | LOCK_NB) == 0;
+
+	flock(jail->dir, LOCK_UN);
+	return jail_has_expired(jail) || (is_abandoned && !jail_is_running(jail));
+}
+
+void tidy(const struct service *service)
+{
+	scoped(store_close) struct store store = NO_STORE;
+	scoped(strings_free) strings names = { 0 };
+	struct error ignored;
+	bool has_removed = false;
+
+	if (store_open(service->spec->state, STORE_EXISTING, &store, &ignored) < 0 ||
+	    store.trash < 0 || store_list(&store, STORE_JAILS, &names, &ignored) < 0)
+		return;
+	vec_each(name, &names) {
+		scoped(jail_close) struct jail jail = NO_JAIL;
+
+		if (jail_find(&store, *name, &jail, &ignored) == 0 &&
+		    record_read(jail.dir, &store, &jail.record, NULL, &ignored) == 0 &&
+		    is_rubbish(&jail))
+			has_removed |= jail_remove(&jail, true, &ignored) == 0;
+	}
+	(has_removed ? store_collect : store_sweep)(&store);
+}
