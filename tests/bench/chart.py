@@ -39,7 +39,8 @@ def draw_panel(title, bars, top):
         y, length = top + row * ROW, BAR_ROOM * seconds / max(bars.values())
         kind = "ours" if label.startswith("Stockade") else "theirs"
         yield f'<text class="name" x="{BARS_FROM - 8}" y="{y}">{escape(label)}</text>'
-        yield f'<rect class="{kind}" x="{BARS_FROM}" y="{y - 13}" width="{length:.1f}" height="17"/>'
+        box = f'x="{BARS_FROM}" y="{y - 13}" width="{length:.1f}" height="17"'
+        yield f'<rect class="{kind}" {box}/>'
         yield f'<text x="{BARS_FROM + length + 6:.1f}" y="{y}">{seconds * 1e3:.1f} ms</text>'
 
 

@@ -81,7 +81,7 @@ def cold_start(*flags):
 
 
 def race(contenders, rounds, rest=0.02):
-    """Median seconds by name, less a first round. The rest lets one's teardown end before the next."""
+    """Median seconds by name, less a first round. In the rest, the last one's teardown ends."""
     samples = {name: [] for name in contenders}
     names = list(contenders)
     for turn in range(rounds + 1):

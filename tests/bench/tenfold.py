@@ -63,9 +63,9 @@ def more_changes(trees):
     with jail("-C", trees[0]) as usual, jail("-C", trees[1]) as larger:
         contenders = snapshot_and_reset(usual, 10000), snapshot_and_reset(larger, 100000)
         compare("changes, snapshot and reset", *contenders, 5)
-    with jail("-C", trees[0], changes=10000) as usual:
-        with jail("-C", trees[0], changes=100000) as larger:
-            compare("changes, diff", name_status(usual), name_status(larger), 5)
+    flags = "-C", trees[0]
+    with jail(*flags, changes=10000) as usual, jail(*flags, changes=100000) as larger:
+        compare("changes, diff", name_status(usual), name_status(larger), 5)
 
 
 def more_rules(tree):
