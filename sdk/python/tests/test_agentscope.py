@@ -3,9 +3,9 @@ import socket
 from asyncio.subprocess import PIPE
 
 import pytest
-from harness import processes
+from harness import processes, wait_for
 from stockade.compat.agentscope import DirEntry, ExecResult, StockadeBackend
-from support import ALL_BYTES, AWKWARD, long_sleep, soon
+from support import ALL_BYTES, AWKWARD, long_sleep, program, soon
 
 
 def make(site, **options):
@@ -16,7 +16,8 @@ def make(site, **options):
 @pytest.fixture
 def backend(site):
     yield make(site, env={"A": AWKWARD})
-    assert site.jails() == []
+    # A killed command's jail is removed by its keeper, a moment later.
+    wait_for(lambda: not site.jails())
 
 
 async def test_commands_write_to_the_hosts_folders(site, backend):
@@ -52,6 +53,22 @@ async def test_a_process(backend):
     await process.communicate()
     assert process.returncode == 143
     assert await (await backend.start_process(["cat"])).wait() == 0
+
+
+def test_a_process_ends_with_a_killed_program(site):
+    text = """
+        import asyncio, os
+        from stockade.compat.agentscope import StockadeBackend
+        async def main():
+            backend = StockadeBackend(host_workdir="w", host_tmpdir="t")
+            process = await backend.start_process(["sh", "-c", os.environ["C"]], stdout=-1)
+            await process.stdout.readline()
+            os.kill(os.getpid(), 9)
+        asyncio.run(main())
+    """
+    seconds = long_sleep()
+    program(site, text, env={"C": f"echo up; sleep {seconds}"}, status=-9)
+    wait_for(lambda: not processes(seconds) and not site.jails())
 
 
 @pytest.mark.parametrize("share_net", [True, False])

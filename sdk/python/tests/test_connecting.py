@@ -90,6 +90,8 @@ def test_threads_share_one_server_which_outlives_them():
         numbers, pids = zip(*pool.map(work, range(8)))
     assert numbers == tuple(range(8))
     assert {*pids} == {work(0)[1]}
+    # So that a Ctrl-C, which the program may survive, does not end the other threads' commands.
+    assert os.getsid(pids[0]) != os.getsid(0)
 
 
 def test_a_dead_server_is_replaced_and_no_command_is_repeated(box):

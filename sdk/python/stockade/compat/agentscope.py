@@ -7,10 +7,12 @@ its own, from `stockade run`, and all that lasts is in the host's folders.
 from __future__ import annotations
 
 import asyncio
+import ctypes
 import errno
 import itertools
 import os
 import posixpath
+import signal
 import tempfile
 from asyncio.subprocess import DEVNULL, PIPE, Process
 from collections.abc import AsyncGenerator, AsyncIterable, AsyncIterator, Mapping, Sequence
@@ -37,6 +39,10 @@ _ENVIRONMENT = {
     "LC_ALL": "C.UTF-8",
     "PYTHONUNBUFFERED": "1",
 }
+
+# Looked up now, as a forked child must not enter the dynamic loader.
+_prctl = ctypes.CDLL(None).prctl
+_PR_SET_PDEATHSIG = 1
 
 # The scripts get their path as $1. Their own failures exit with an errno, plus this.
 _ERRNO_BASE = 64
@@ -100,6 +106,10 @@ def _identity(path: str) -> tuple[int, int] | None:
     return None
 
 
+def _die_with_parent() -> None:
+    _prctl(_PR_SET_PDEATHSIG, ctypes.c_ulong(signal.SIGKILL))
+
+
 def _shared_path(path: str) -> str:
     if not posixpath.isabs(path):
         raise ValueError(f"The path must be absolute: {path!r}")
@@ -157,7 +167,7 @@ class StockadeBackend:
         stdout: Any = DEVNULL,
         stderr: Any = DEVNULL,
     ) -> Process:
-        """The process passes signals on, and its death ends all that the command started."""
+        """The process passes signals on. It and all that it started end with this thread."""
         if not command:
             raise ValueError("The command is empty")
         for name, path in self._folders.items():
@@ -170,6 +180,7 @@ class StockadeBackend:
             stdout=stdout,
             stderr=stderr,
             start_new_session=True,
+            preexec_fn=_die_with_parent,
         )
 
     @asynccontextmanager
