@@ -92,10 +92,8 @@ static int make_or_resume(const struct args *args, const struct spec *spec, stru
 	if (name && err->code != ENOENT)
 		return -1;
 	opened_jail_close(out);
-	if (create_jail(&(struct jail_order){ name, spec, retention_of(args) }, out, err) == 0) {
-		flock(out->jail.dir, LOCK_UN);
+	if (create_jail(&(struct jail_order){ name, spec, retention_of(args) }, out, err) == 0)
 		return 0;
-	}
 	if (name && out->store.jails >= 0 && store_has(&out->store, STORE_JAILS, name))
 		err->code = EEXIST;
 	return -1;
@@ -114,6 +112,8 @@ static int claim_jail(const struct args *args, const struct spec *spec, struct o
 			return -1;
 		}
 		served = minder_mark_served(&out->jail, err);
+		/* Until now a new jail's own lock has kept `prune` from it. */
+		flock(out->jail.dir, LOCK_UN);
 		if (jail_exists(&out->jail))
 			return take_fd(&served);
 		error_set(err, 0, "the jail %s was removed as it started", out->jail.name);

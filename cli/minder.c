@@ -7,11 +7,10 @@
 #include "base/fd.h"
 #include "cli/output.h"
 #include "jail/background.h"
+#include "jail/collect.h"
 #include "jail/life.h"
 #include "jail/review.h"
 #include "jail/snapshot.h"
-
-#define SERVED_FILE "served"
 
 int minder_mark_served(const struct jail *jail, struct error *err)
 {
@@ -44,6 +43,15 @@ static int weigh_work(const struct jail *jail, enum retention retention, struct 
 	return 1;
 }
 
+/* `prune` would take a jail whose work is all in snapshots for a leftover. */
+static int keep(struct jail *jail, struct error *err)
+{
+	if (jail->record.retention == KEEP_ALWAYS)
+		return 0;
+	jail->record.retention = KEEP_ALWAYS;
+	return jail_save(jail, err);
+}
+
 static int tidy(struct jail *jail, enum retention retention, struct error *err)
 {
 	int stays = 0;
@@ -58,7 +66,7 @@ static int tidy(struct jail *jail, enum retention retention, struct error *err)
 	if (retention != KEEP_NEVER && !jail_has_expired(jail))
 		stays = weigh_work(jail, retention, err);
 	if (stays)
-		return stays < 0 ? -1 : 0;
+		return stays < 0 ? -1 : keep(jail, err);
 	if (jail_remove(jail, true, err) < 0)
 		return -1;
 	collect_in_background(jail->store);

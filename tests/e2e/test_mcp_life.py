@@ -64,6 +64,7 @@ def test_work_in_a_snapshot_keeps_the_jail(site, serve):
     mcp("snapshot")
     mcp("reset")
     assert "there are snapshots" in mcp.end()[1]
+    site("prune")
     assert len(site.jails()) == 1
 
 
@@ -117,6 +118,14 @@ def test_a_stopped_jail_starts_again_and_a_removed_one_says_so(site, serve):
     site("rm", "--force", "work")
     assert "work" in mcp("run_command", fails=True, command="true")
     assert mcp.end()[0] == 0
+
+
+def test_prune_spares_a_stopped_jail_that_is_served(site, serve):
+    mcp = serve("--rm")
+    mcp.sh("touch file")
+    site("stop", *site.jails())
+    site("prune")
+    assert mcp.sh("ls") == "file\n"
 
 
 def test_a_client_that_does_not_read_cannot_hold_it_up(site, serve):
