@@ -50,6 +50,7 @@ async def test_a_process(backend):
     process.stdin.write(b"line\n")
     assert await process.stdout.readline() == b"line\n"
     process.terminate()
+    assert await process.stdout.read() == b""
     await process.communicate()
     assert process.returncode == 143
     assert await (await backend.start_process(["cat"])).wait() == 0
