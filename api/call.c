@@ -12,9 +12,8 @@
 
 struct call call_new(struct worker *worker, struct message *request, struct jail *jail)
 {
-	struct call call = { worker->service,	    &worker->store,
-			     worker->socket,	    get_request_head(request),
-			     .jail = jail, .reply.type = TYPE_JSON };
+	struct call call = { worker->service,		&worker->store, worker->socket,
+			     get_request_head(request), .jail = jail,	.reply.type = TYPE_JSON };
 
 	call.body = buf_text(&request->body) + request->read_at;
 	call.body_size = request->body.length - request->read_at;
@@ -22,8 +21,14 @@ struct call call_new(struct worker *worker, struct message *request, struct jail
 	return call;
 }
 
+static bool has_unread_upload(const struct call *call)
+{
+	return call->upload.is_wanted && !call->upload.has_ended;
+}
+
 static int send_unsent(struct call *call, unsigned status, bool is_last)
 {
+	enum wire_sequel ending = has_unread_upload(call) ? WIRE_EXIT : WIRE_NEXT_REQUEST;
 	struct buf *unsent = &call->reply.unsent;
 	size_t sent = 0;
 
@@ -34,7 +39,7 @@ static int send_unsent(struct call *call, unsigned status, bool is_last)
 
 		put_number(&piece, status);
 		put_text(&piece, call->reply.type);
-		put_number(&piece, is_last && sent + size == unsent->length);
+		put_number(&piece, is_last && sent + size == unsent->length ? ending : WIRE_MORE);
 		put_buf(&piece, &(struct buf){ (char *)buf_text(unsent) + sent, size });
 		if (wire_send(call->socket, &piece, NO_HANGUP) < 0)
 			return -1;
@@ -119,7 +124,7 @@ int call_finish(struct call *call, int result, const struct error *err)
 {
 	if ((result < 0 ? send_error(call, err) : send_unsent(call, 200, true)) < 0)
 		return -1;
-	return call->upload.is_wanted && !call->upload.has_ended ? -1 : 0;
+	return has_unread_upload(call) ? -1 : 0;
 }
 
 void call_close(struct call *call)

@@ -7,6 +7,7 @@ int exchange_read(struct exchange *exchange)
 {
 	scoped(message_free) struct message news = { 0 };
 	const char *content_type;
+	uint64_t sequel;
 
 	if (wire_await(exchange->worker, POLLIN, exchange->hangup) < 0)
 		return -1;
@@ -18,10 +19,11 @@ int exchange_read(struct exchange *exchange)
 	content_type = get_text(&news);
 	if (!exchange->content_type)
 		exchange->content_type = xstrdup(content_type);
-	exchange->is_complete = get_number(&news);
+	sequel = get_number(&news);
+	exchange->is_complete = sequel != WIRE_MORE;
 	get_buf(&news, &exchange->piece);
 	if (exchange->is_complete)
-		pool_give_back(exchange->pool, &exchange->worker, !exchange->is_uploading);
+		pool_give_back(exchange->pool, &exchange->worker, sequel == WIRE_NEXT_REQUEST);
 	return 0;
 }
 
@@ -33,11 +35,9 @@ int exchange_begin(struct exchange *exchange, const struct request_head *head, c
 	put_request_head(&request, head);
 	put_bytes(&request, body, size);
 	if ((exchange->worker = pool_take(exchange->pool)) < 0 ||
-	    wire_send(exchange->worker, &request, exchange->hangup) < 0 ||
-	    exchange_read(exchange) < 0)
+	    wire_send(exchange->worker, &request, exchange->hangup) < 0)
 		return -1;
-	exchange->is_uploading = !exchange->status;
-	return 0;
+	return exchange_read(exchange);
 }
 
 /* A worker that has stopped reading has answered, or is about to. */
@@ -60,10 +60,9 @@ int exchange_upload(struct exchange *exchange, const void *bytes, size_t size)
 	}
 	if (size || exchange->status)
 		return 0;
-	if (send_piece(exchange, "", 0) < 0 || exchange->status)
-		return exchange->status ? 0 : -1;
-	exchange->is_uploading = false;
-	return exchange_read(exchange);
+	if (send_piece(exchange, "", 0) < 0)
+		return -1;
+	return exchange->status ? 0 : exchange_read(exchange);
 }
 
 int exchange_whole(struct exchange *exchange, const struct request_head *head, const void *body,

@@ -11,7 +11,6 @@ struct exchange {
 	struct pool *pool;
 	struct pollfd hangup; /* once this is ready, the request is given up. Its fd may be -1 */
 	int worker;
-	bool is_uploading;
 	/* Of the reply */
 	unsigned status; /* 0 until it has begun */
 	char *content_type;

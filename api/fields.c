@@ -121,9 +121,31 @@ static void check_names(struct fields *fields, json_t *object)
 	}
 }
 
+/* A `reset` whose label has another name would otherwise undo everything. */
+static void check_any_is_known(struct fields *fields)
+{
+	scoped(buf_free) struct buf names = { 0 };
+	const char *given, *unknown = NULL;
+	json_t *value;
+
+	json_object_foreach(fields->object, given, value)
+	{
+		if (was_asked(fields, given))
+			return;
+		unknown = given;
+	}
+	if (!unknown)
+		return;
+	vec_each(name, &fields->asked)
+		buf_printf(&names, "%s%s", names.length ? ", " : "", *name);
+	field_fault(fields, unknown, "there is no such field. These are known: %s",
+		    buf_text(&names));
+}
+
 int fields_check(struct fields *fields)
 {
 	check_names(fields, fields->object);
+	check_any_is_known(fields);
 	check_names(fields, fields->query);
 	while (fields->parent)
 		fields = fields->parent;
@@ -158,7 +180,8 @@ static json_t *find(struct fields *fields, json_t *object, const char *name)
 
 json_t *field_value(struct fields *fields, const char *name)
 {
-	vec_push(&fields->asked, name);
+	if (!was_asked(fields, name))
+		vec_push(&fields->asked, name);
 	return find(fields, fields->object, name);
 }
 

@@ -28,7 +28,8 @@ int fields_open(struct fields *out, const char *body, size_t size, json_t *query
 /* An object that lies in the field `name`; at `index`, unless that is negative. Its faults are its
  * parent's, and closing it checks it. */
 struct fields fields_within(struct fields *parent, const char *name, long index, json_t *object);
-/* It also refuses a name that was not asked for and is close to one that was. */
+/* It also refuses a name that was not asked for, if it is close to one that was or if none of those
+ * is given. */
 int fields_check(struct fields *fields);
 void fields_close(struct fields *fields);
 

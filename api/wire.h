@@ -18,9 +18,16 @@ enum wire_type {
 	WIRE_TIDY,        /* remove what has expired. It has no reply, and the worker then ends */
 	/* Worker to front */
 	WIRE_CONTINUE,    /* it wants the upload */
-	WIRE_REPLY,       /* status, content type, whether it is the last part, bytes */
+	WIRE_REPLY,       /* status, content type, enum wire_sequel, bytes */
 };
 /* clang-format on */
+
+/* What follows a part of a reply. */
+enum wire_sequel {
+	WIRE_MORE,
+	WIRE_NEXT_REQUEST,
+	WIRE_EXIT /* the worker has left part of an upload unread */
+};
 
 struct request_head {
 	const char *method;

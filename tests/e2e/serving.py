@@ -3,8 +3,10 @@
 import functools
 import http.client
 import json
+import os
 import re
 import socket
+import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -139,13 +141,13 @@ class Server(Client):
         if config is not None:
             site.write({"server.ini": config}, under=site.root)
             flags = (*flags, "-c", site.root / "server.ini")
-        self.log_path = site.root / "server.log"
-        with open(self.log_path, "a") as log:
-            start = log.tell()
-            self.process = site.start("serve", *flags, stderr=log)
+        log, path = tempfile.mkstemp(".log", dir=site.root)
+        self.log_path = Path(path)
+        self.process = site.start("serve", *flags, stderr=log)
+        os.close(log)
 
         def first_line():
-            line, newline, _ = self.log_path.read_text()[start:].partition("\n")
+            line, newline, _ = self.log_path.read_text().partition("\n")
             return (newline or self.process.poll() is not None) and (line or "it ended")
 
         line = wait_for(first_line)
@@ -158,7 +160,7 @@ class Server(Client):
         return self
 
     def log(self):
-        return [json.loads(line) for line in self.log_path.read_text().splitlines()]
+        return [json.loads(line) for line in self.log_path.read_text().split("\n")[:-1]]
 
     def stop(self):
         self.process.kill()

@@ -220,6 +220,7 @@ def test_snapshot_fork_reset_diff_and_apply(serve, site):
     api.sh(box, r"printf 'two\351\n' >a; rm b")
     fork = f"sandboxes/{api.post(f'{box}/fork')['id']}"
     api.post(f"{box}/reset", {"label": "none"}, reason="snapshot_not_found")
+    api.post(f"{box}/reset", {"snapshot": "one"}, reason="invalid_argument")
     api.post(f"{box}/reset", {"label": "one"})
     assert api.sh(box, "cat a b")["stdout"] == "one\nold\n"
     diff = api.get(f"{fork}/diff")

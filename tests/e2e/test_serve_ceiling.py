@@ -199,7 +199,7 @@ def test_max_sandboxes_counts_forks_and_runs(serve):
     api = serve(config="[server]\nmax-sandboxes = 2\n")
     box, other = api.sandbox(), api.sandbox()
     for path in ["sandboxes", "run", f"{box}/fork"]:
-        api.post(path, {"command": "true"}, 429, "resource_exhausted")
+        api.post(path, {"command": "true", "name": "third"}, 429, "resource_exhausted")
     api.delete(other)
     api.post(f"{box}/fork")
 

@@ -106,6 +106,11 @@ def test_a_broken_upload_leaves_nothing(api, site, code):
     assert stored(site, code) == before and api.get(f"{box}/diff")["changes"] == []
 
 
+def test_a_refused_upload_does_not_fail_the_next_request(api, code):
+    for _ in range(100):
+        api.put(f"{code}/archive", tar_of(("../x", b"")), status=400)
+
+
 def test_max_upload(serve, site):
     api = serve(config="[server]\nmax-upload = 100K\n")
     code = f"codebases/{api.codebase()}"
