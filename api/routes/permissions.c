@@ -2,9 +2,11 @@
 
 #include "api/encoding.h"
 #include "api/reason.h"
+#include "base/path.h"
 #include "base/text.h"
 #include "config/keys.h"
 #include "config/load.h"
+#include "fsview/view.h"
 
 #define PERMISSIONS_MAX 2000
 #define EXCLUDED_MAX 5000
@@ -77,6 +79,23 @@ static int add_rule(struct order *order, const struct key *key, const char *patt
 	return 0;
 }
 
+/* A flag that starts with /workspace is refused as a slip, but AgentFense takes it, as a folder of
+ * that name. So do we; and a rule that hides also hides what was probably meant. */
+static int add_permission(struct order *order, const char *pattern, enum level level,
+			  const char *origin, struct rank rank, struct error *err)
+{
+	const struct key *key =
+		key_find(stops_at_match(pattern, level) ? "request" : "paths", level_name(level));
+	const char *meant = after_prefix(pattern, WORKSPACE "/");
+	autofree char *literal =
+		xformat("%s%s", path_under(WORKSPACE, pattern) ? "." : "", pattern);
+
+	if (meant && *meant && level < LEVEL_READ &&
+	    add_rule(order, key, meant - 1, origin, rank, err) < 0)
+		return -1;
+	return add_rule(order, key, literal, origin, rank, err);
+}
+
 static int read_permission(struct order *order, size_t index, json_t *object, json_t *as_given,
 			   struct error *err)
 {
@@ -95,10 +114,8 @@ static int read_permission(struct order *order, size_t index, json_t *object, js
 	if (!given)
 		return refuse(err, INVALID_ARGUMENT, "%s: give a pattern, such as **/*", origin);
 	json_array_append_new(as_given, rule_json(given, type, level, priority));
-	return add_rule(
-		order,
-		key_find(stops_at_match(pattern, level) ? "request" : "paths", level_name(level)),
-		pattern, origin, (struct rank){ false, true, priority }, err);
+	return add_permission(order, pattern, level, origin, (struct rank){ false, true, priority },
+			      err);
 }
 
 static int read_own_rules(struct order *order, const char *preset, json_t *list, struct error *err)

@@ -30,6 +30,8 @@ def test_patterns_are_anchored_and_a_glob_grants_no_more_than_it_matches(api):
         ([rule("*.md", "read")], {"a.md": "read"}),
         ([rule("**/*.md", "view")], {"a.md": "view", "src/a.md": "view"}),
         ([rule("/src", "read")], {}),
+        ([rule("/workspace/src/**", "read")], {}),
+        ([rule("docs/**", "read"), rule("/workspace/docs/d.key", "none")], {}),
         ([rule("src/*", "write")], {"src/a.md": "write", "src/b.py": "write"}),
         ([rule("*", "write")], {"a.md": "write", "a.key": "write", ".env": "write"}),
         ([rule("**/t_*", "read")], {"t_a/t_b": "read"}),
