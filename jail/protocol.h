@@ -1,10 +1,11 @@
 /* The processes of a running jail, and what they say to each other.
  *
  *     client  <-- socket -->  keeper  <-- socket -->  init  --> commands
- *     cli/                    keeper/                 launch.c, build.c, confine.c, init.c
+ *     cli/, api/              keeper/, build.c        launch.c, confine.c, init.c
  *
  * The keeper stays outside. It holds the jail's lock, cgroup and timers, and trusts nothing that
- * comes from within. Init is PID 1: it builds the root, gives up its powers, then spawns and reaps.
+ * comes from within. A child of the keeper builds the root. Init is PID 1: it gives up its powers,
+ * then spawns and reaps.
  *
  * Init makes each command's pipes and terminal, and their far ends travel out to the client. So no
  * descriptor of the host's is ever a command's, to reopen or chmod through /proc/self/fd. */
