@@ -6,6 +6,7 @@ import json
 import os
 import shutil
 import subprocess
+import time
 
 from measure import ENV, HERE, descendants, output
 
@@ -58,6 +59,25 @@ def held_open(sandbox, **options):
         pids = descendants(process.pid)
         cat = next(pid for pid in pids if os.readlink(f"/proc/{pid}/exe").endswith("/cat"))
         yield [pid for pid in pids if pid != cat], cat
+
+
+@contextlib.contextmanager
+def plain_overlay(tree, command):
+    """Yields a contender that times the shell text in one lasting bubblewrap."""
+    if not (sandbox := bubblewrap(tree)):
+        yield None
+        return
+    loop = f"while read -r _; do {command} >/dev/null || exit; echo; done"
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    with subprocess.Popen([*sandbox, "sh", "-c", loop], env=ENV, bufsize=0, **pipes) as shell:
+
+        def once():
+            start = time.perf_counter()
+            shell.stdin.write(b"\n")
+            assert shell.stdout.readline()
+            return time.perf_counter() - start
+
+        yield once
 
 
 @contextlib.contextmanager

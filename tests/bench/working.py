@@ -2,6 +2,7 @@
 
 import shutil
 
+import peers
 from living import jail
 from measure import (
     HERE,
@@ -52,10 +53,11 @@ def git():
     """The first round, which no median counts, is the first `git status`."""
     tree = large_tree()
     commit_all(tree)
-    with jail("-C", tree) as name:
+    with jail("-C", tree) as name, peers.plain_overlay(tree, "git status") as overlay:
         # Outside, git would otherwise lock the index, which is a change that the jail follows.
         native = wall_time("git", "--no-optional-locks", "-C", tree, "status")
-        medians = race({"native": native, "stockade": git_status(name)}, 21)
+        contenders = {"native": native, "stockade": git_status(name), "plain overlay": overlay}
+        medians = race({title: each for title, each in contenders.items() if each}, 21)
     shutil.rmtree(f"{tree}/.git")
     report("A second git status, 50,000 files", medians, ["native"])
     ratio_at_most("git status / native", medians, "stockade", "native", 1.4)
