@@ -38,8 +38,6 @@ static int after_command(const struct args *args, struct jail *jail, const struc
 {
 	bool applies = option_value(args, "--apply");
 
-	if (!outcome->jail_kept)
-		return 0;
 	if (applies)
 		reach_own_files();
 	if (applies && outcome->status == 0)
@@ -86,6 +84,9 @@ static int run(const struct args *args, const struct spec *spec, struct error *e
 	    (status = see_through(&client, &(struct showing){ jail, &command, &terminal, report },
 				  err)) < 0)
 		return -1;
+	/* Freeing would first fault in the pages that the keeper shares. */
+	if (!client.outcome.jail_kept)
+		exit(status);
 	return after_command(args, jail, &client.outcome, err) ?: status;
 }
 

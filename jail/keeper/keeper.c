@@ -301,6 +301,14 @@ static void keep(const struct keeper_order *order, int first_client)
 	keeper_finish(&keeper, started ? NULL : &err);
 }
 
+/* The client has nothing else to do, and each of these would cost the keeper a write to the disk.
+ */
+static void run_ahead(const struct jail *jail)
+{
+	layer_make_folders(jail->dir);
+	close_fd(&(int){ log_open(jail->dir) });
+}
+
 int keeper_start(const struct keeper_order *order, struct error *err)
 {
 	struct jail *jail = order->jail;
@@ -320,6 +328,6 @@ int keeper_start(const struct keeper_order *order, struct error *err)
 		return fail_errno(err, "start the jail's keeper");
 	}
 	if (is_disposable(order))
-		layer_make_folders(jail->dir);
+		run_ahead(jail);
 	return ends[0];
 }

@@ -301,8 +301,9 @@ Test(scan, a_damaged_file_hides_no_less)
 	read_bytes(files.at[0], &good);
 	cr_assert((name = memmem(good.data, good.length, "x.key", 5)));
 	for (int round = 0; round < 200; round++) {
-		char *byte = round < 5 ? name + round : good.data + random_below(good.length);
-		char flip = (char)(1 << random_below(8));
+		uint8_t *byte = (uint8_t *)(round < 5 ? name + round
+						      : good.data + random_below(good.length));
+		uint8_t flip = 1 << random_below(8);
 
 		*byte ^= flip;
 		write_bytes(files.at[0], good.data, good.length);
