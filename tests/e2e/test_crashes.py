@@ -141,7 +141,9 @@ def sample(faults, count):
 
 
 def is_commit(fault):
-    return fault.step.call.startswith("rename")
+    """A rename; or a change of mode in the live layer, which ought to have been made in a draft."""
+    step = fault.step
+    return step.call.startswith("rename") or (step.call == "fchmod" and "/upper/" in step.place)
 
 
 @pytest.mark.parametrize("name", OPERATIONS if FULL else QUICK)

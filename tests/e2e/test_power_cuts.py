@@ -58,6 +58,15 @@ def test_a_later_sync_does_not_vouch_for_what_met_a_restart(site):
     assert re.findall(r"(\w+) is in doubt", site("snapshots", "j").stderr) == ["unsafe"]
 
 
+def test_the_server_syncs_on_request_and_tells_of_a_restart(site, api):
+    work(site, "echo 1 > a")
+    api.post("sandboxes/j/snapshots", {"label": "safe", "sync": True})
+    api.post("sandboxes/j/snapshots", {"label": "unsafe"})
+    restart(site)
+    assert NOTICE in api.post("sandboxes/j/start")["notices"][0]
+    assert durabilities(site) == {"safe": "synced", "unsafe": "in doubt"}
+
+
 def test_a_jail_that_ran_before_the_restart_is_stopped_and_its_pids_are_others(site):
     site("create", "j")
     site("start", "j")

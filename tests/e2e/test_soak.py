@@ -6,7 +6,7 @@ import os
 import re
 from pathlib import Path
 
-from harness import FULL, wait_for
+from harness import FULL, STOCKADE, wait_for
 from operations import FETCH, RULES, bare, network
 from reviewing import inside, open_session
 from sabotage import leftovers
@@ -144,7 +144,8 @@ def soak(site, counting, one_round, await_rest, spare_descriptors=0):
     assert held_later.keys() == held.keys()
     for name, (descriptors, mounts) in held_later.items():
         assert descriptors <= held[name][0] + spare_descriptors and mounts == held[name][1], name
-    assert max(growth.values()) <= MEMORY_SLACK_KIB
+    # ASan holds freed memory back.
+    assert max(growth.values()) <= MEMORY_SLACK_KIB or b"__asan" in Path(STOCKADE).read_bytes()
     # A number in a record can gain a digit.
     assert files_later == files and size_later <= size + 10
 
