@@ -13,6 +13,7 @@
 #include "jail/build.h"
 #include "jail/deliver.h"
 #include "jail/keeper/keeping.h"
+#include "jail/placement.h"
 #include "jail/presence.h"
 
 /* Asked to end, as at a shutdown, the keeper tidies up first. */
@@ -303,8 +304,9 @@ static void keep(const struct keeper_order *order, int first_client)
 
 /* The client has nothing else to do, and each of these would cost the keeper a write to the disk.
  */
-static void run_ahead(const struct jail *jail)
+static void run_ahead(const struct jail *jail, pid_t keeper)
 {
+	send_elsewhere(keeper);
 	layer_make_folders(jail->dir);
 	close_fd(&(int){ log_open(jail->dir) });
 }
@@ -328,6 +330,6 @@ int keeper_start(const struct keeper_order *order, struct error *err)
 		return fail_errno(err, "start the jail's keeper");
 	}
 	if (is_disposable(order))
-		run_ahead(jail);
+		run_ahead(jail, pid);
 	return ends[0];
 }
