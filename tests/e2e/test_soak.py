@@ -13,8 +13,8 @@ from sabotage import leftovers
 from serving import EVENTS
 
 OPERATIONS = 10_000 if FULL else 250
-# Allocators keep a little. Over the full run this is 16 bytes for each operation.
-MEMORY_SLACK_KIB = 128
+# A new thread brings a stack and an arena. In the full run this is 32 bytes for each operation.
+MEMORY_SLACK_KIB = 256
 WORKER_DESCRIPTORS = 10
 # The front has a socket to each. Requests in single file need few.
 IDLE_WORKERS = 5
