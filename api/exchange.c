@@ -65,19 +65,6 @@ int exchange_upload(struct exchange *exchange, const void *bytes, size_t size)
 	return exchange->status ? 0 : exchange_read(exchange);
 }
 
-int exchange_whole(struct exchange *exchange, const struct request_head *head, const void *body,
-		   size_t size, size_t limit)
-{
-	if (exchange_begin(exchange, head, body, head->is_upload ? 0 : size) < 0 ||
-	    (!exchange->status && ((size && exchange_upload(exchange, body, size) < 0) ||
-				   exchange_upload(exchange, NULL, 0) < 0)))
-		return -1;
-	while (exchange->piece.length <= limit && !exchange->is_complete)
-		if (exchange_read(exchange) < 0)
-			return -1;
-	return exchange->piece.length > limit ? fail_with(EFBIG) : 0;
-}
-
 void exchange_close(struct exchange *exchange)
 {
 	int saved = errno;

@@ -29,7 +29,4 @@ int exchange_begin(struct exchange *exchange, const struct request_head *head, c
 int exchange_upload(struct exchange *exchange, const void *bytes, size_t size);
 /* Appends the next part of the reply to `piece`. */
 int exchange_read(struct exchange *exchange);
-/* All three, for a body and a reply that are held whole. EFBIG once the reply passes `limit`. */
-int exchange_whole(struct exchange *exchange, const struct request_head *head, const void *body,
-		   size_t size, size_t limit);
 void exchange_close(struct exchange *exchange);

@@ -5,16 +5,18 @@
 #include "jail/collect.h"
 #include "jail/life.h"
 
-/* Less than `prune` does: a jail that `run` has kept is its owner's to remove. */
-static bool is_rubbish(struct jail *jail)
+/* That of a POST /v1/run whose worker was killed. Its lock is held from the moment that it is made.
+ */
+static bool is_abandoned(struct jail *jail)
 {
-	bool is_abandoned =
-		jail->record.retention == KEEP_NEVER && flock(jail->dir, LOCK_SH | LOCK_NB) == 0;
+	struct error ignored;
 
-	flock(jail->dir, LOCK_UN);
-	return jail_has_expired(jail) || (is_abandoned && !jail_is_running(jail));
+	return jail->record.retention == KEEP_NEVER && jail_load(jail, &ignored) == 0 &&
+	       jail->spec.request && flock(jail->dir, LOCK_SH | LOCK_NB) == 0 &&
+	       flock(jail->dir, LOCK_UN) == 0;
 }
 
+/* Less than `prune` does: what the command line has made is its owner's to remove. */
 void tidy(const struct service *service)
 {
 	scoped(store_close) struct store store = NO_STORE;
@@ -30,7 +32,7 @@ void tidy(const struct service *service)
 
 		if (jail_find(&store, *name, &jail, &ignored) == 0 &&
 		    record_read(jail.dir, &store, &jail.record, NULL, &ignored) == 0 &&
-		    is_rubbish(&jail))
+		    (jail_has_expired(&jail) || is_abandoned(&jail)))
 			has_removed |= jail_remove(&jail, true, &ignored) == 0;
 	}
 	(has_removed ? store_collect : store_sweep)(&store);

@@ -2,7 +2,7 @@
 
 #include "base/text.h"
 
-bool call_may_see(const struct call *call, const char *project)
+static bool call_may_see(const struct call *call, const char *project)
 {
 	return !*call->head.project || streq(call->head.project, project ?: "");
 }

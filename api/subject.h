@@ -8,7 +8,6 @@ int subject_open(struct call *call, struct error *err);
 
 #define NO_SUCH_INNER "there is no %s %.100s. List them with: GET /v1/sandboxes/ID/%ss"
 
-bool call_may_see(const struct call *call, const char *project);
 int find_codebase(const struct call *call, const char *id, struct codebase_info *out,
 		  struct error *err);
 /* The owner also finds one whose record is damaged. Its spec is then empty. */

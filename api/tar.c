@@ -35,7 +35,7 @@ int tar_next(struct archive *tar, struct archive_entry **entry, struct error *er
 	if (status == ARCHIVE_EOF)
 		return archive_filter_bytes(tar, 0) > archive_read_header_position(tar)
 			       ? 0
-			       : fail(err, "the tar is cut short. Export or copy it again");
+			       : fail(err, "the tar is cut short. Make or send it again");
 	/* A pax name that is not ASCII draws this warning, and keeps its bytes, as we want. */
 	if (status == ARCHIVE_WARN && strstr(archive_error_string(tar) ?: "", "can't be converted"))
 		return 1;

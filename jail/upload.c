@@ -1,19 +1,16 @@
-/* A running jail would see a new file at once, and mask it only at its next command. So where rules
- * may hide a file, an empty stand-in takes its name first, every keeper masks that, and then the
- * file is renamed over it. */
+/* Where a jail hides a new file, an empty stand-in takes its name first, the keeper masks that, and
+ * then the file is renamed over it. */
 #include "jail/upload.h"
 
+#include <stdio.h>
 #include <sys/file.h>
 
 #include "base/fd.h"
 #include "base/path.h"
-#include "base/process.h"
-#include "base/text.h"
 #include "jail/codebase.h"
-#include "jail/life.h"
+#include "jail/neighbours.h"
 
 #define FOLDER_MODE 0755
-#define START_PATIENCE_NS (60 * NS_PER_SECOND)
 
 int make_folders(int root, const char *path)
 {
@@ -65,156 +62,143 @@ void upload_close(struct upload *upload)
 	str_replace(&upload->name, NULL);
 }
 
-enum pass {
-	PASS_CHECK,
-	PASS_STAND_IN, /* links go in too, as a rule on one bears on its target */
-	PASS_WITHDRAW,
-	PASS_MOVE,
+/* One walk over the upload and the tree together. */
+struct pass {
+	enum {
+		PASS_CHECK,
+		PASS_STAND_IN,
+		PASS_WITHDRAW,
+		PASS_MOVE,
+	} kind;
+	const struct upload *upload;
+	int tree;
+	/* A rule on a link bears on its target, so with links there is no telling what is hidden.
+	 */
+	bool has_links;
+	const struct rules *rules; /* of the jail that stand-ins are being made for */
+	bool hides_some;
+	strings hiders;
+	struct buf path;
 };
 
-static int pass_file(enum pass pass, int from, int to, const struct dir_entry *entry)
+static void pass_free(struct pass *pass)
 {
-	const char *name = entry->name;
-	struct stat there = { 0 };
+	strings_free(&pass->hiders);
+	buf_free(&pass->path);
+}
 
-	fstatat(to, name, &there, AT_SYMLINK_NOFOLLOW);
-	if (pass == PASS_CHECK)
-		return S_ISDIR(there.st_mode) ? fail_with(EISDIR) : 0;
-	if (pass == PASS_WITHDRAW)
-		return there.st_mode == S_IFREG && !there.st_size ? unlinkat(to, name, 0) : 0;
-	if (pass == PASS_MOVE || entry->type == DT_LNK)
-		return renameat(from, name, to, name);
-	if (S_ISREG(there.st_mode))
+static int stand_in(struct pass *pass, int to, const char *name, mode_t there)
+{
+	if (!pass->has_links && !may_hide(pass->rules, pass->path.data))
+		return 0;
+	pass->hides_some = true;
+	if (S_ISREG(there))
 		return 0;
 	unlinkat(to, name, 0);
 	return mknodat(to, name, S_IFREG, 0);
 }
 
-static int pass_folder(enum pass pass, int from, int to, struct buf *path);
+static int pass_file(struct pass *pass, int from, int to, const struct dir_entry *entry)
+{
+	const char *name = entry->name;
+	struct stat there = { 0 };
 
-static int pass_into(enum pass pass, int from, int to, const char *name, struct buf *path)
+	pass->has_links = pass->has_links || entry->type == DT_LNK;
+	fstatat(to, name, &there, AT_SYMLINK_NOFOLLOW);
+	if (pass->kind == PASS_CHECK)
+		return S_ISDIR(there.st_mode) ? fail_with(EISDIR) : 0;
+	if (pass->kind == PASS_WITHDRAW)
+		return there.st_mode == S_IFREG && !there.st_size ? unlinkat(to, name, 0) : 0;
+	if (pass->kind == PASS_MOVE || entry->type == DT_LNK)
+		return renameat(from, name, to, name);
+	return stand_in(pass, to, name, there.st_mode);
+}
+
+static int pass_folder(struct pass *pass, int from, int to);
+
+/* While checking, `to` is -1 in a folder that the tree lacks. */
+static int pass_into(struct pass *pass, int from, int to, const char *name)
 {
 	autoclose int source = open_dir(from, name), target = -1;
 
-	if (pass != PASS_CHECK)
+	if (pass->kind != PASS_CHECK)
 		mkdirat(to, name, FOLDER_MODE);
-	if ((target = open_dir(to, name)) < 0)
-		return pass == PASS_CHECK && errno == ENOENT ? 0 : -1;
-	return pass_folder(pass, source, target, path);
+	if (to >= 0 && (target = open_dir(to, name)) < 0 &&
+	    (pass->kind != PASS_CHECK || errno != ENOENT))
+		return -1;
+	return pass_folder(pass, source, target);
 }
 
-static int pass_folder(enum pass pass, int from, int to, struct buf *path)
+static int pass_folder(struct pass *pass, int from, int to)
 {
 	scoped(listing_free) struct listing listing = { 0 };
 
 	if (lseek(from, 0, SEEK_SET) < 0 || list_dir(from, &listing) < 0)
 		return -1;
 	vec_each(entry, &listing.entries) {
-		size_t length = path_push(path, entry->name);
+		size_t length = path_push(&pass->path, entry->name);
 
-		if ((entry->type == DT_DIR ? pass_into(pass, from, to, entry->name, path)
+		if ((entry->type == DT_DIR ? pass_into(pass, from, to, entry->name)
 					   : pass_file(pass, from, to, entry)) < 0)
 			return -1;
-		buf_resize(path, length);
+		buf_resize(&pass->path, length);
 	}
 	return 0;
 }
 
-static int run_pass(enum pass pass, const struct upload *upload, int tree, struct error *err)
+static int run_pass(struct pass *pass, int kind, struct error *err)
 {
-	scoped(buf_free) struct buf path = { 0 };
-
-	if (pass_folder(pass, upload->root, tree, &path) < 0)
-		return fail_errno(err, "put %s in the codebase", buf_text(&path));
+	pass->kind = kind;
+	buf_resize(&pass->path, 0);
+	if (pass_folder(pass, pass->upload->root, pass->tree) < 0)
+		return fail_errno(err, "put %s in the codebase", buf_text(&pass->path));
 	return 0;
 }
 
-static bool may_hide(struct jail *jail, const char *path)
+static int make_stand_ins(struct jail *jail, const struct rules *rules, void *context,
+			  struct error *err)
 {
-	scoped(rules_free) struct rules rules = { 0 };
-	struct error ignored;
+	struct pass *pass = context;
+	bool has_them_all = pass->has_links && pass->hiders.count;
 
-	if (!path || jail_load(jail, &ignored) < 0)
-		return true;
-	rules_init(&rules, &jail->spec);
-	return aliases_read(jail->dir, &rules, &ignored) < 0 ||
-	       is_hidden(rules_judge(&rules, path));
-}
-
-static int list_hiders(const struct store *store, const char *codebase, const char *path,
-		       strings *hiders, struct error *err)
-{
-	scoped(strings_free) strings names = { 0 };
-
-	if (store_list(store, STORE_JAILS, &names, err) < 0)
+	pass->rules = rules;
+	pass->hides_some = pass->has_links;
+	if (!has_them_all && run_pass(pass, PASS_STAND_IN, err) < 0)
 		return -1;
-	vec_each(name, &names) {
-		scoped(jail_close) struct jail jail = NO_JAIL;
-
-		if (jail_find(store, *name, &jail, err) == 0 &&
-		    record_read(jail.dir, store, &jail.record, NULL, err) == 0 &&
-		    streq(jail.record.stored ?: "", codebase) && may_hide(&jail, path))
-			strings_add(hiders, *name);
-	}
+	if (pass->hides_some)
+		strings_add(&pass->hiders, jail->name);
 	return 0;
 }
 
-/* A jail that is locked and has no keeper may be starting, and have scanned already. */
-static int have_masked(const struct store *store, const char *name, struct error *err)
+static int have_masked(const struct pass *pass, const char *codebase, struct error *err)
 {
-	scoped(jail_close) struct jail jail = NO_JAIL;
-	uint64_t give_up = monotonic_ns() + START_PATIENCE_NS;
-
-	if (jail_find(store, name, &jail, err) < 0)
-		return err->code == ENOENT ? 0 : -1;
-	while (flock(jail.dir, LOCK_SH | LOCK_NB) < 0) {
-		scoped(client_close) struct client client = NEW_CLIENT(NULL);
-
-		if (jail_ask_if_running(&jail, &(struct message){ ASK_REFRESH }, &client, err) ==
-			    0 &&
-		    client_await(&client, CLIENT_ANSWERED, err) >= 0)
-			return 0;
-		if (monotonic_ns() >= give_up)
-			return fail(
-				err,
-				"a jail on the codebase is still busy after a minute. Try again");
-		sleep_ms(1);
-	}
-	return 0;
-}
-
-static int have_all_masked(const struct store *store, const char *codebase, const strings *names,
-			   struct error *err)
-{
-	codebase_touch(store, codebase);
-	vec_each(name, names)
-		if (have_masked(store, *name, err) < 0)
+	codebase_touch(pass->upload->store, codebase);
+	vec_each(name, &pass->hiders)
+		if (neighbour_refresh(pass->upload->store, *name, err) < 0)
 			return -1;
 	return 0;
 }
 
-int upload_commit(const struct upload *upload, const char *codebase, const char *only,
-		  struct error *err)
+int upload_commit(const struct upload *upload, const char *codebase, struct error *err)
 {
-	scoped(strings_free) strings hiders = { 0 };
-	/* No jail is made while we hold this, so one that we do not list will scan after us. */
+	/* No jail is made while we hold this, so one that we do not visit will scan after us. */
 	autoclose int lock = store_lock(upload->store, LOCK_EX);
 	autoclose int tree = lock < 0 ? -1 : codebase_open(upload->store, codebase);
 	autoclose int change = tree < 0 ? -1 : codebase_begin_change(upload->store, codebase);
-	int result = 0;
+	scoped(pass_free) struct pass pass = { .upload = upload, .tree = tree };
+	int result;
 
 	if (change < 0)
 		return fail_errno(err, "open the codebase %s", codebase);
-	if (run_pass(PASS_CHECK, upload, tree, err) < 0 ||
-	    list_hiders(upload->store, codebase, only, &hiders, err) < 0)
+	if (run_pass(&pass, PASS_CHECK, err) < 0)
 		return -1;
-	if (hiders.count) {
-		result = run_pass(PASS_STAND_IN, upload, tree, err);
+	result = visit_neighbours(upload->store, codebase, make_stand_ins, &pass, err);
+	if (result == 0 && pass.hiders.count) {
 		close_fd(&lock);
-		result = result ?: have_all_masked(upload->store, codebase, &hiders, err);
+		result = have_masked(&pass, codebase, err);
 	}
-	if ((result = result ?: run_pass(PASS_MOVE, upload, tree, err)) < 0)
-		run_pass(PASS_WITHDRAW, upload, tree, &(struct error){ 0 });
+	if ((result = result ?: run_pass(&pass, PASS_MOVE, err)) < 0)
+		run_pass(&pass, PASS_WITHDRAW, &(struct error){ 0 });
 	codebase_touch(upload->store, codebase);
 	return result;
 }

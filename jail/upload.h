@@ -13,9 +13,7 @@ struct upload {
 #define NO_UPLOAD ((struct upload){ .root = -1 })
 
 int upload_open(const struct store *store, struct upload *out, struct error *err);
-/* `only` is the path of its one file, or NULL if it may hold anything. */
-int upload_commit(const struct upload *upload, const char *codebase, const char *only,
-		  struct error *err);
+int upload_commit(const struct upload *upload, const char *codebase, struct error *err);
 void upload_close(struct upload *upload);
 
 /* These take a clean, relative path, make missing folders and follow no link. By errno. */

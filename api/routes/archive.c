@@ -142,7 +142,7 @@ int put_archive(struct call *call, struct error *err)
 		return -1;
 	if (unpack(&unpacker, err) < 0)
 		return explain(&unpacker, err);
-	if (upload_commit(&unpacker.upload, call->target.id, NULL, err) < 0)
+	if (upload_commit(&unpacker.upload, call->target.id, err) < 0)
 		return blame_file(err);
 	return reply_json(
 		call,

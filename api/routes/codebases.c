@@ -151,8 +151,7 @@ int put_codebase_file(struct call *call, struct error *err)
 		fstat(old, &st);
 	if ((file = make_file(upload.root, buf_text(&path), mode ?: st.st_mode)) < 0)
 		return fail_file(err, "write %s", call->target.path);
-	if (upload_to_file(call, file, err) < 0 ||
-	    upload_commit(&upload, call->target.id, path.data, err) < 0)
+	if (upload_to_file(call, file, err) < 0 || upload_commit(&upload, call->target.id, err) < 0)
 		return blame_file(err);
 	return reply_json(call,
 			  with_upload(call, json_pack("{ss so}", "codebaseId", call->target.id,

@@ -3,6 +3,7 @@
 #include <sys/file.h>
 
 #include "api/routes/sandbox.h"
+#include "base/fd.h"
 #include "jail/life.h"
 #include "jail/presence.h"
 
@@ -42,8 +43,9 @@ static int explain(const struct errand_order *order, const struct outcome *outco
 			      "cannot %s %s: the sandbox is at its %s limit", verb, path,
 			      limit_name(outcome->limit));
 	if (outcome->misfire.step || outcome->signal)
-		return fail(err, "cannot %s %s: that was cut short in the sandbox. Try again", verb,
-			    path);
+		return refuse(err, CONFLICT,
+			      "cannot %s %s: that was cut short in the sandbox. Try again", verb,
+			      path);
 	if (outcome->status == EINVAL)
 		return refuse(err, INVALID_PATH, "cannot %s %s: it is not a regular file", verb,
 			      path);
@@ -51,13 +53,44 @@ static int explain(const struct errand_order *order, const struct outcome *outco
 	return blame_file(err);
 }
 
-/* Unless it has been started meanwhile, or is in use. */
-static void stop_again(struct jail *jail, uint64_t started_ns)
+/* A sandbox that is not running is borrowed. Errands share a lock on it, and the last one stops it.
+ */
+struct loan {
+	int lock; /* -1 if it runs for its owner */
+	uint64_t started_ns;
+};
+
+static bool is_borrowed(const struct jail *jail)
 {
+	autoclose int lock = openat(jail->dir, LOAN_FILE, O_RDONLY | O_CLOEXEC);
+
+	return lock >= 0 && flock(lock, LOCK_EX | LOCK_NB) < 0;
+}
+
+static struct loan borrow(struct jail *jail)
+{
+	struct loan loan = { -1, sandbox_marked(jail, MARK_STARTED) };
 	struct error ignored;
 
-	if (jail_await_turn(jail, &ignored) == 0 &&
-	    sandbox_marked(jail, MARK_STARTED) == started_ns && jail_pause(jail, &ignored) == 0) {
+	if (jail_is_running(jail) && faccessat(jail->dir, LOAN_FILE, F_OK, 0) < 0)
+		return loan;
+	if (jail_await_turn(jail, &ignored) == 0 && (is_borrowed(jail) || !jail_is_running(jail)) &&
+	    (loan.lock = openat(jail->dir, LOAN_FILE, O_RDONLY | O_CREAT | O_CLOEXEC, 0600)) >= 0)
+		flock(loan.lock, LOCK_SH);
+	jail_end_turn(jail);
+	return loan;
+}
+
+/* It stays up if it has been started meanwhile, or is in use. */
+static void give_back(struct jail *jail, struct loan *loan)
+{
+	struct error ignored;
+	bool has_turn = loan->lock >= 0 && jail_await_turn(jail, &ignored) == 0;
+
+	close_fd(&loan->lock);
+	if (has_turn && !is_borrowed(jail) && unlinkat(jail->dir, LOAN_FILE, 0) == 0 &&
+	    sandbox_marked(jail, MARK_STARTED) == loan->started_ns &&
+	    jail_pause(jail, &ignored) == 0) {
 		presence_set_dormant(jail->dir, false);
 		flock(jail->dir, LOCK_UN);
 	}
@@ -84,17 +117,15 @@ int run_errand(struct call *call, const struct errand_order *order, struct error
 	/* A write that was given up half way would leave part of a file. */
 	struct audience audience = { receive, NULL, &(struct listener){ call, order->output },
 				     order->errand == ERRAND_WRITE };
-	uint64_t started_ns = sandbox_marked(call->jail, MARK_STARTED);
-	int result = plan(call->jail, order, &request, err)
-			     ?: sandbox_ask(call->jail, &request, &client, err);
-	bool starts = result < 0 && err->code == -SANDBOX_NOT_RUNNING && order->may_start;
+	struct loan loan = order->may_start ? borrow(call->jail) : (struct loan){ -1 };
+	int result = plan(call->jail, order, &request, err);
 
-	if (starts)
-		result = jail_ask(call->jail, &request, &client, err);
+	result = result
+			 ?: (loan.lock >= 0 ? jail_ask : sandbox_ask)(call->jail, &request, &client,
+								      err);
 	result = result ?: attend(call, &client, order->feed, &audience, err);
 	client_close(&client);
-	if (starts)
-		stop_again(call->jail, started_ns);
+	give_back(call->jail, &loan);
 	return result < 0 || !client.outcome.status ? result : explain(order, &client.outcome, err);
 }
 

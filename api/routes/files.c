@@ -2,8 +2,10 @@
 #include "api/routes/errands.h"
 #include "api/routes/page.h"
 #include "api/routes/routes.h"
+#include "api/routes/sandbox.h"
 #include "base/fd.h"
 #include "base/lines.h"
+#include "base/path.h"
 #include "base/text.h"
 #include "jail/errand.h"
 #include "jail/upload.h"
@@ -51,9 +53,10 @@ static int spool(struct call *call, struct upload *upload, struct error *err)
 		return fail_errno(err, "store the upload");
 	if (upload_to_file(call, file, err) < 0)
 		return -1;
-	if (disk && call->upload.size > disk)
-		return refuse(err, RESOURCE_EXHAUSTED,
-			      "the file is larger than the sandbox's disk limit");
+	if (disk && call->upload.size + sandbox_disk_usage(call->jail) > disk)
+		return refuse(
+			err, RESOURCE_EXHAUSTED,
+			"the file would take the sandbox past its disk limit. Delete some first");
 	return lseek(file, 0, SEEK_SET) < 0 ? fail_errno(err, "read the upload") : take_fd(&file);
 }
 
@@ -87,7 +90,7 @@ int delete_file(struct call *call, struct error *err)
 
 	if (read_path(call, call->target.path, &path, err) < 0)
 		return -1;
-	if (!path.data[strspn(path.data, "/")])
+	if (!path.length || path_under(path.data, WORKSPACE))
 		return refuse(err, INVALID_PATH,
 			      "name what is to be deleted. To undo all changes, use reset");
 	return run_errand(call,

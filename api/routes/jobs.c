@@ -54,18 +54,31 @@ static int open_input(const struct jail *jail, const char *id, bool is_last, str
 	return (input = get_fd(&client.answer)) < 0 ? input_is_closed(err) : input;
 }
 
-static int write_input(const struct call *call, int input, const char *bytes, size_t size,
+static int write_input(int input, const char *bytes, size_t size, struct pollfd hangup,
 		       struct error *err)
 {
 	for (size_t done = 0; done < size;) {
 		ssize_t step = write(input, bytes + done, size - done);
 
-		if (step < 0 && (errno != EAGAIN ||
-				 wire_await(input, POLLOUT, (struct pollfd){ call->socket }) < 0))
+		if (step < 0 && (errno != EAGAIN || wire_await(input, POLLOUT, hangup) < 0))
 			return input_is_closed(err);
 		done += (size_t)MAX(step, 0);
 	}
 	return 0;
+}
+
+/* The job may take its time, or never read, so what its pipe will not hold is left to a child. */
+static void leave_input(int input, const struct buf *bytes)
+{
+	ssize_t first = write(input, bytes->data, bytes->length);
+	size_t done = first < 0 ? 0 : (size_t)first;
+
+	if (done == bytes->length || fork() != 0)
+		return;
+	if (process_detach(&input, 1) == 0)
+		write_input(input, bytes->data + done, bytes->length - done, NO_HANGUP,
+			    &(struct error){ 0 });
+	_exit(0);
 }
 
 int start_job(struct call *call, struct error *err)
@@ -90,9 +103,8 @@ int start_job(struct call *call, struct error *err)
 	if (sandbox_ask(call->jail, &request, &client, err) < 0 ||
 	    !(id = await_id(&client, &command, err)))
 		return -1;
-	/* A job need not read its input. */
 	if (wish.input.length && (input = open_input(call->jail, id, closes, err)) >= 0)
-		write_input(call, input, wish.input.data, wish.input.length, err);
+		leave_input(input, &wish.input);
 	return job_open(call->jail->dir, id, &job, err)
 		       ?: reply_json(call, job_json(call->jail, &job));
 }
@@ -218,16 +230,17 @@ int feed_job(struct call *call, struct error *err)
 	scoped(buf_free) struct buf data = { 0 };
 	bool closes = field_flag(&call->fields, "close", false);
 	autoclose int input = -1;
+	struct pollfd hangup = { call->socket };
 	const void *bytes;
 	ssize_t size = 0;
 
 	field_bytes(&call->fields, "data", "data_base64", &data);
 	if (find_job(call, &job, err) < 0 ||
 	    (input = open_input(call->jail, job.id, closes, err)) < 0 ||
-	    write_input(call, input, data.data, data.length, err) < 0)
+	    write_input(input, data.data, data.length, hangup, err) < 0)
 		return -1;
 	while (call->head.is_upload && (size = upload_next(call, &bytes, err)) > 0)
-		if (write_input(call, input, bytes, (size_t)size, err) < 0)
+		if (write_input(input, bytes, (size_t)size, hangup, err) < 0)
 			return -1;
 	return size < 0 ? -1 : reply_json(call, json_object());
 }

@@ -145,6 +145,39 @@ static int inherit_rules(struct order *order, const char *section, struct error 
 	return 0;
 }
 
+/* One that takes something from the rule for all paths, at a place that counts from the root. */
+static bool restricts_from_root(const struct spec *server, const struct rule *rule)
+{
+	if (rule->pattern.segments.at[0].any_depth || rule->kind != RULE_LEVEL)
+		return !rule->pattern.segments.at[0].any_depth && rule->kind == RULE_SECRET;
+	vec_each(general, &server->rules)
+		if (general->kind == RULE_LEVEL && general->level > rule->level &&
+		    pattern_covers_everything(&general->pattern))
+			return true;
+	return false;
+}
+
+/* A request chooses a host folder's root, and could name the folder above the one that a rule was
+ * written for. Returns how many it added, or -1. */
+static int restrict_at_any_depth(struct order *order, struct error *err)
+{
+	const struct spec *server = order->service->spec;
+	int count = 0;
+
+	if (!order->spec.codebase || !server->server.codebase_roots.count)
+		return 0;
+	vec_each(rule, &server->rules) {
+		autofree char *pattern =
+			restricts_from_root(server, rule) ? xformat("**/%s", rule->text) : NULL;
+
+		if (pattern && add_rule(order, key_find("ceiling", rule->key), pattern,
+					rule->origin, rule->rank, err) < 0)
+			return -1;
+		count += pattern != NULL;
+	}
+	return count;
+}
+
 /* They are the ceiling's secrets, which no rule of the request's can lift. */
 static int add_excluded(struct order *order, const strings *paths, struct error *err)
 {
@@ -183,13 +216,16 @@ int read_rules(struct order *order, struct error *err)
 	scoped(strings_free) strings excluded = { 0 };
 	const char *preset = field_text(order->fields, "preset");
 	json_t *list = field_list(order->fields, "permissions", PERMISSIONS_MAX);
-	bool has_own = preset || json_array_size(list),
-	     is_bound = has_own && server_rules_bind(order);
+	bool has_own = preset || json_array_size(list), is_bound;
+	int deepened;
 
 	field_texts(order->fields, "exclude", EXCLUDED_MAX, &excluded);
 	if ((has_own ? read_own_rules(order, preset, list, err)
 		     : inherit_rules(order, "paths", err)) < 0 ||
-	    (is_bound && inherit_rules(order, "ceiling", err) < 0) ||
+	    (deepened = restrict_at_any_depth(order, err)) < 0)
+		return -1;
+	is_bound = deepened || (has_own && server_rules_bind(order));
+	if ((is_bound && inherit_rules(order, "ceiling", err) < 0) ||
 	    add_excluded(order, &excluded, err) < 0)
 		return -1;
 	return is_bound || excluded.count

@@ -141,22 +141,28 @@ static json_t *enforcers_json(const struct limits *limits, const struct vitals *
 	return json;
 }
 
-static json_t *usage_json(struct jail *jail)
+uint64_t sandbox_disk_usage(const struct jail *jail)
 {
 	scoped(layers_close) struct layers layers = { 0 };
-	struct vitals vitals;
-	struct error ignored;
-	uint64_t disk = 0;
+	uint64_t bytes = 0;
 
-	if (is_damaged(jail) || jail_vitals(jail, &vitals, &ignored) < 0 ||
-	    jail_open_layers(jail, &layers, &ignored) < 0)
-		return json_null();
+	jail_open_layers(jail, &layers, &(struct error){ 0 });
 	for (size_t i = 0; i < layers.count; i++)
-		tree_usage(layers.dirs[i], &disk);
+		tree_usage(layers.dirs[i], &bytes);
+	return bytes;
+}
+
+static json_t *usage_json(struct jail *jail)
+{
+	struct vitals vitals;
+
+	if (is_damaged(jail) || jail_vitals(jail, &vitals, &(struct error){ 0 }) < 0)
+		return json_null();
 	return json_pack("{si so so so si si si so}", "processes", (int)vitals.tasks, "memoryBytes",
 			 json_count(vitals.memory), "cpuTime", json_duration(vitals.cpu_ns),
-			 "diskBytes", json_count(disk), "commands", (int)vitals.commands,
-			 "sessions", (int)vitals.sessions, "jobs", (int)vitals.jobs, "enforcedBy",
+			 "diskBytes", json_count(sandbox_disk_usage(jail)), "commands",
+			 (int)vitals.commands, "sessions", (int)vitals.sessions, "jobs",
+			 (int)vitals.jobs, "enforcedBy",
 			 enforcers_json(&jail->spec.limits, &vitals));
 }
 

@@ -15,6 +15,7 @@ enum status {
 
 enum status sandbox_status(const struct jail *jail);
 const char *status_name(enum status status);
+uint64_t sandbox_disk_usage(const struct jail *jail);
 /* `usage` is null. */
 json_t *sandbox_json(const struct jail *jail);
 /* The same with `usage` and `notices`, which may be NULL. */
@@ -32,6 +33,7 @@ int read_order(struct call *call, struct order *order, struct error *err);
 
 #define NAME_IS_TAKEN "a sandbox named %s exists. Choose another name, or give none"
 
+#define LOAN_FILE "borrowed" /* while it runs only for errands */
 #define MARK_STARTED "started"
 #define MARK_STOPPED "stopped"
 void sandbox_mark(const struct jail *jail, const char *mark);

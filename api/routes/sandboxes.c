@@ -5,6 +5,7 @@
 #include "api/routes/routes.h"
 #include "api/routes/sandbox.h"
 #include "api/subject.h"
+#include "base/fd.h"
 #include "base/text.h"
 #include "jail/background.h"
 #include "jail/life.h"
@@ -14,7 +15,7 @@
 static int start(struct jail *jail, strings *notices, struct error *err)
 {
 	scoped(client_close) struct client client = NEW_CLIENT(NULL);
-	bool was_running = jail_is_running(jail);
+	bool was_running = jail_is_running(jail) && faccessat(jail->dir, LOAN_FILE, F_OK, 0) < 0;
 
 	client.notices = notices;
 	if (jail_ask(jail, &(struct message){ ASK_HEARTBEAT }, &client, err) < 0)
@@ -51,6 +52,20 @@ int create_sandbox(struct call *call, struct error *err)
 	return -1;
 }
 
+/* Each is KEY=VALUE, or KEY alone. */
+static bool has_labels(json_t *sandbox, const strings *wanted)
+{
+	vec_each(label, wanted) {
+		size_t length = strcspn(*label, "=");
+		const char *value = json_string_value(
+			json_object_getn(json_object_get(sandbox, "labels"), *label, length));
+
+		if (!value || ((*label)[length] && !streq(value, *label + length + 1)))
+			return false;
+	}
+	return true;
+}
+
 int list_sandboxes(struct call *call, struct error *err)
 {
 	scoped(page_free) struct page page = page_begin(call, "sandboxes");
@@ -63,11 +78,12 @@ int list_sandboxes(struct call *call, struct error *err)
 		return -1;
 	vec_each(name, &names) {
 		scoped(jail_close) struct jail jail = NO_JAIL;
+		json_auto_t *json = NULL;
 
 		if (page_wants(&page, *name) && find_sandbox(call, *name, &jail, err) == 0 &&
 		    (!codebase || streq(codebase, jail.record.stored ?: "")) &&
-		    spec_has_labels(&jail.spec, &labels))
-			page_add(&page, *name, sandbox_json(&jail));
+		    has_labels(json = sandbox_json(&jail), &labels))
+			page_add(&page, *name, take(json));
 	}
 	return page_end(&page);
 }

@@ -6,6 +6,7 @@
 #include "api/routes/sandbox.h"
 #include "base/fd.h"
 #include "base/process.h"
+#include "config/keys.h"
 #include "jail/background.h"
 #include "jail/life.h"
 #include "jail/presence.h"
@@ -57,17 +58,17 @@ int take_snapshot(struct call *call, struct error *err)
 int list_snapshots(struct call *call, struct error *err)
 {
 	scoped(page_free) struct page page = page_begin(call, "snapshots");
-	scoped(strings_free) strings labels = { 0 }, keys = { 0 };
+	scoped(strings_free) strings labels = { 0 }, dated = { 0 };
 	struct snapshot snapshot;
 
 	if (fields_check(&call->fields) < 0 || snapshot_list(call->jail, &labels, err) < 0)
 		return -1;
 	vec_each(label, &labels)
 		if (snapshot_read(call->jail, *label, &snapshot, err) == 0)
-			strings_take(&keys,
+			strings_take(&dated,
 				     xformat("%020ju %s", (uintmax_t)snapshot.created_ns, *label));
-	strings_sort(&keys);
-	vec_each(key, &keys) {
+	strings_sort(&dated);
+	vec_each(key, &dated) {
 		char *label;
 
 		snapshot.created_ns = strtoull(*key, &label, 10);
@@ -88,6 +89,25 @@ int reset_sandbox(struct call *call, struct error *err)
 	return reply_sandbox(call, call->jail, NULL);
 }
 
+static bool is_published_port(const struct setting *setting, const void *unused)
+{
+	(void)unused;
+	return setting->key == key_find("net", "publish");
+}
+
+/* The fork would take the ports from its parent. */
+static int drop_published_ports(struct jail *fork, struct error *err)
+{
+	scoped(spec_free) struct spec spec = { 0 };
+
+	if (!fork->spec.net.published.count)
+		return 0;
+	if (record_copy_settings(&fork->spec, is_published_port, NULL, &spec, err) < 0 ||
+	    record_write(fork->dir, &fork->record, &spec, err) < 0)
+		return -1;
+	return jail_load(fork, err);
+}
+
 int fork_sandbox(struct call *call, struct error *err)
 {
 	scoped(jail_close) struct jail child = NO_JAIL;
@@ -102,7 +122,7 @@ int fork_sandbox(struct call *call, struct error *err)
 	if (store_has(call->store, STORE_JAILS, name))
 		return refuse(err, ALREADY_EXISTS, NAME_IS_TAKEN, name);
 	if (jail_fork(call->jail, label, name, &notices, err) < 0 ||
-	    jail_open(call->store, name, &child, err) < 0)
+	    jail_open(call->store, name, &child, err) < 0 || drop_published_ports(&child, err) < 0)
 		return -1;
 	close_fd(&lock);
 	/* Its first command gives it a keeper. */

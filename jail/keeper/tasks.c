@@ -32,6 +32,11 @@ static int send_spawn(struct keeper *keeper, struct task *task)
 	struct restraints restraints = governor_restraints(&keeper->governor, &task->allowance);
 	autoclose int procs = -1;
 
+	/* A command that ends between two looks of the watchdog could otherwise add to a full jail.
+	 */
+	if (task->kind == TASK_COMMAND && restraints.file_size &&
+	    keeper->watchdog.disk_bytes > restraints.file_size)
+		restraints.file_size = 1;
 	/* The kernel judges a write to cgroup.procs by who opened it, so a jailed process can do
 	 * it. */
 	if (keeper->governor.path &&

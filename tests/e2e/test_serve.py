@@ -74,6 +74,8 @@ def test_a_request_for_agentfense_works_unchanged(api):
     assert box["status"] == "SANDBOX_STATUS_PENDING" and box["startedAt"] is None
     assert box["permissions"] == [{**rule, "permission": "PERMISSION_READ", "priority": 0}]
     assert box["labels"] == {"any key: at all": "1", "team": ""}
+    assert len(api.get("sandboxes?label=any+key:+at+all=1&label=team")["sandboxes"]) == 1
+    assert api.get("sandboxes?label=team=x")["sandboxes"] == []
     assert box["resources"]["memoryBytes"] == "536870912"
     route = f"sandboxes/{box['id']}"
     assert api.post(f"{route}/exec", {"command": "true"}, reason="sandbox_not_running")["code"] == 9
@@ -190,6 +192,11 @@ def test_a_job_takes_input_and_gives_output_from_an_offset(api):
     api.post(f"{job}/stdin", {"data": "late"}, reason="job_not_running")
     fed = api.post(f"{box}/jobs", {"argv": ["wc", "-c"], "stdin": "x" * 300_000})["id"]
     assert api.events(f"jobs/{fed}/output")[1]["data"] == "300000\n"
+
+
+def test_a_job_starts_though_it_never_reads_its_input(api):
+    job = api.post(f"{api.sandbox()}/jobs", {"argv": ["sleep", "600"], "stdin": "x" * 300_000})
+    assert job["status"] == "JOB_STATUS_RUNNING"
 
 
 def test_a_long_log_keeps_its_offsets(serve):

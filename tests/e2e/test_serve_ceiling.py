@@ -1,6 +1,7 @@
 """A request's rules, and the server's configuration as their ceiling."""
 
 import random
+import socket
 
 import pytest
 
@@ -179,12 +180,15 @@ def test_a_folder_that_becomes_a_link_is_not_followed(serve, site, field):
     assert "through a link" in api.post(f"{box}/start", status=400)["message"]
 
 
-def test_naming_a_subfolder_does_not_get_around_a_rule(serve, site):
+def test_naming_a_folder_above_or_below_does_not_get_around_a_rule(serve, site):
     site.write({"one/config/prod.yml": "x", "one/secrets/deep/a": "x"})
     api = serve("--none", "config/prod.yml", "--none", "secrets", config=roots(site))
     for path in ["one/config", "one/secrets", "one/secrets/deep"]:
         api.post("sandboxes", {"host_path": f"{site.code}/{path}"}, status=403)
-    assert api.sh(api.sandbox(host_path=f"{site.code}/one"), "find . -type f")["stdout"] == ""
+    for path in [site.code / "one", site.code]:
+        for preset in [None, "full-access"]:
+            box = api.sandbox(host_path=str(path), preset=preset)
+            assert api.sh(box, "find . -type f")["stdout"] == ""
 
 
 def test_an_image_is_a_root_that_the_server_has_registered(serve, site):
@@ -195,6 +199,27 @@ def test_an_image_is_a_root_that_the_server_has_registered(serve, site):
     assert api.sh(box, "read x </marker; echo $x", shell="auto")["stdout"] == "in the image\n"
     for fields in [{"runtime": "docker"}, {"runtime": "docker", "image": "tiny"}, {"image": "/"}]:
         assert "[server] image" in api.post("sandboxes", fields, status=400)["message"]
+
+
+def test_a_fork_leaves_its_parent_the_published_port(serve):
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        publish = f"{free.getsockname()[1]}:8000"
+    api = serve("--publish", publish)
+    box = api.sandbox(network={"publish": [publish]})
+    fork = api.post(f"{box}/fork")
+    assert fork["network"]["publish"] == []
+    for each in [f"sandboxes/{fork['id']}", box]:
+        assert api.sh(each, "echo up")["stdout"] == "up\n"
+
+
+def test_quick_writes_do_not_add_up_past_the_disk_limit(api):
+    box = api.sandbox(resources={"disk_bytes": 2 << 20})
+    api.put(f"{box}/files/0", bytes(1_500_000))
+    api.put(f"{box}/files/1", bytes(1_500_000), reason="resource_exhausted")
+    endings = [api.sh(box, f"head -c 1500000 /dev/zero >{n}")["endedBy"] for n in range(1, 5)]
+    assert endings[1:] == ["disk"] * 3 and int(api.get(box)["usage"]["diskBytes"]) < 4 << 20
+    api.sh(box, "rm ?")
+    assert api.sh(box, "echo again >a; cat a")["stdout"] == "again\n"
 
 
 def test_max_sandboxes_counts_forks_and_runs(serve):

@@ -3,6 +3,7 @@
 import io
 import random
 import tarfile
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from harness import tree, wait_for
@@ -125,12 +126,13 @@ def test_max_upload(serve, site):
 def test_a_running_sandbox_sees_an_upload_but_never_a_hidden_one(api, code):
     box = api.sandbox(codebase_id=code.split("/")[1])
     assert api.sh(box, "cat kept new")["stdout"] == "old"
-    watch = "cd d; echo ready; until test -e /tmp/stop; do cat .env ../.env ../e/.env; done"
+    watch = "cd d; echo ready; until test -e /tmp/stop; do cat .env ../.env ../e/.env ../f/k; done"
     job = f"jobs/{api.post(f'{box}/jobs', {'command': f'exec 2>/dev/null; {watch}'})['id']}"
     wait_for(lambda: api.get(f"{job}/output")["stdout"])
     for path in [".env", "d/.env", "kept"]:
         api.put(f"{code}/files/{path}", b"uploaded ")
     api.put(f"{code}/archive", tar_of(("e/.env", b"uploaded "), ("new", b"new")))
+    api.put(f"{code}/archive", tar_of(("f/k", b"uploaded "), ("f/.env", tarfile.SYMTYPE, "k")))
     assert api.sh(box, "sleep 0.1; cat kept new .env; touch /tmp/stop")["stdout"] == "uploaded new"
     assert [event["data"] for event in api.events(f"{job}/output")[1:-1]] == ["ready\n"]
 
@@ -161,6 +163,7 @@ def test_a_sandboxs_files_have_its_view_and_its_rights(api, site):
         ("GET", "/tmp/f", "invalid_path"),
         ("PUT", "/tmp/f", "invalid_path"),
         ("GET", "/dev/zero", "invalid_path"),
+        ("DELETE", "/workspace?recursive=true", "invalid_path"),
         ("GET", "output", "is_a_directory"),
         ("GET", "a/b", "not_a_directory"),
         ("DELETE", "output", "directory_not_empty"),
@@ -178,5 +181,6 @@ def test_files_leave_a_sandbox_that_is_not_running_as_it_was(api):
     api.put(f"{box}/files/a", b"text")
     assert api.get(box)["status"] == "SANDBOX_STATUS_PENDING"
     api.post(f"{box}/stop")
-    assert api.get(f"{box}/files/a").body == b"text"
+    with ThreadPoolExecutor(6) as pool:
+        assert {reply.body for reply in pool.map(api.get, [f"{box}/files/a"] * 18)} == {b"text"}
     assert api.get(box)["status"] == "SANDBOX_STATUS_STOPPED"
