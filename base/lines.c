@@ -19,6 +19,21 @@ void line_add(struct buf *out, ...)
 	buf_add_char(out, '\n');
 }
 
+/* Returns what follows it, or NULL. Few fields have an escape, and every command reads a record. */
+static const char *take_field(const char *at, strings *fields)
+{
+	scoped(buf_free) struct buf field = { 0 };
+	size_t plain = strcspn(at + 1, "\"\\");
+
+	if (at[1 + plain] == '"') {
+		strings_take(fields, xstrndup(at + 1, plain));
+		return at + plain + 2;
+	}
+	if ((at = read_quoted(at, &field)))
+		strings_take(fields, buf_take(&field));
+	return at;
+}
+
 int line_next(const char **text, strings *fields)
 {
 	const char *at = *text;
@@ -27,11 +42,8 @@ int line_next(const char **text, strings *fields)
 	if (!*at)
 		return 0;
 	while (*at == '"') {
-		scoped(buf_free) struct buf field = { 0 };
-
-		if (!(at = read_quoted(at, &field)))
+		if (!(at = take_field(at, fields)))
 			return -1;
-		strings_take(fields, buf_take(&field));
 		at += *at == ' ';
 	}
 	*text = at + (*at == '\n');

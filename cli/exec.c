@@ -11,6 +11,7 @@ static int exec(const struct args *args, const struct spec *spec, struct error *
 	scoped(client_close) struct client client = NEW_CLIENT(say_text);
 	autoclose int report = -1;
 	struct terminal terminal;
+	int status;
 
 	if (open_named_jail(spec, args->operands.at[0], &opened, err) < 0 ||
 	    plan_command(&opened.jail, args->operands.at + 1, args, &command, err) < 0 ||
@@ -20,8 +21,12 @@ static int exec(const struct args *args, const struct spec *spec, struct error *
 	put_command(&request, &command);
 	if (jail_ask(&opened.jail, &request, &client, err) < 0)
 		return -1;
-	return see_through(&client, &(struct showing){ &opened.jail, &command, &terminal, report },
-			   err);
+	status = see_through(&client,
+			     &(struct showing){ &opened.jail, &command, &terminal, report }, err);
+	/* Freeing would only keep the caller waiting. */
+	if (status >= 0)
+		exit(status);
+	return status;
 }
 
 const struct subcommand exec_command = {

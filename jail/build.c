@@ -28,18 +28,22 @@ static int open_frozen_layers(const struct jail *jail, struct root *root, struct
 	return 0;
 }
 
-/* This moves init's root too. The old one ends up on top of the new, and is detached from there. */
-static int pivot(const struct root *root, int init_loaded, struct error *err)
+/* This moves init's root too. The old one ends up on top of the new, and is detached from there.
+ * Init takes its last steps meanwhile, but is sent no command before that has succeeded. */
+static int pivot(const struct root *root, const struct init_handle *init, int init_loaded,
+		 struct error *err)
 {
 	if (read_full(init_loaded, &(char){ 0 }, 1) < 0 || fchdir(root->root) < 0 ||
-	    syscall(SYS_pivot_root, ".", ".") < 0 || umount2(".", MNT_DETACH) < 0) {
+	    syscall(SYS_pivot_root, ".", ".") < 0) {
 		error_set(err, errno, "cannot pivot into the jail's root");
 		return err->code != EINVAL
 			       ? -1
 			       : fail_cure(err, "This system runs from its initramfs. Switch to "
 						"another root at boot, even a tmpfs");
 	}
-	return 0;
+	if (launch_tell_built(init, err) < 0)
+		return -1;
+	return umount2(".", MNT_DETACH) < 0 ? fail_errno(err, "detach the host's root") : 0;
 }
 
 struct build {
@@ -72,18 +76,21 @@ static int be_builder(void *argument)
 	 * sees. */
 	if (enter_namespaces(build) < 0 || view_scan(view, err) < 0 ||
 	    aliases_write(jail->dir, &view->rules, err) < 0 ||
-	    open_frozen_layers(jail, root, err) < 0 || launch_await_stage(build->init, root, &loaded, err) < 0 ||
+	    open_frozen_layers(jail, root, err) < 0 ||
+	    launch_await_stage(build->init, root, &loaded, err) < 0 ||
 	    layer_prepare(view, root, build->is_disposable, err) < 0 ||
 	    root_build(view, root, err) < 0)
 		return STATUS_FAILED;
 	view_add_warnings(view);
-	return pivot(root, loaded, err) < 0 ? STATUS_FAILED : 0;
+	return pivot(root, build->init, loaded, err) < 0 ? STATUS_FAILED : 0;
 }
 
-int build_jail(struct jail *jail, const struct init_handle *init, struct root *root, bool is_disposable,
-	       struct error *err)
+int build_jail(struct jail *jail, const struct init_handle *init, struct root *root,
+	       bool is_disposable, struct error *err)
 {
-	pid_t builder = call_in_child(be_builder, &(struct build){ jail, init, root, is_disposable, err, getpid() }, CLONE_FILES);
+	pid_t builder = call_in_child(
+		be_builder, &(struct build){ jail, init, root, is_disposable, err, getpid() },
+		CLONE_FILES);
 	int status;
 
 	if (builder < 0 || waitpid(builder, &status, 0) < 0)

@@ -201,7 +201,8 @@ static void serve(struct init *init)
 
 static int set_up(struct init *init, struct error *err)
 {
-	scoped(message_free) struct message setup = { 0 }, built = { 0 }, ready = { .type = INIT_READY };
+	scoped(message_free) struct message setup = { 0 }, built = { 0 },
+					    ready = { .type = INIT_READY };
 	sigset_t deaths;
 
 	close(INIT_LOADED);
@@ -219,7 +220,7 @@ static int set_up(struct init *init, struct error *err)
 	if (sigprocmask(SIG_BLOCK, &deaths, NULL) < 0 || prctl(PR_SET_NAME, INIT_NAME) < 0 ||
 	    (init->signals = signalfd(-1, &deaths, SFD_CLOEXEC)) < 0)
 		return fail_errno(err, "set up init");
-	/* Until the builder has succeeded, our root is the host's. */
+	/* Until the builder has pivoted, our root is the host's. */
 	if (message_receive(INIT_SOCKET, &built) <= 0 || built.type != INIT_BUILT)
 		return fail(err, "the jail's root was not built");
 	if (confine_to_root(&init->confinement, err) < 0)

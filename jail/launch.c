@@ -178,26 +178,24 @@ int launch_await_stage(const struct init_handle *init, struct root *root, int *l
 	return 0;
 }
 
-/* The builder may have failed only because init had, which then left its last words. */
-static void prefer_last_words(const struct init_handle *init, struct error *err)
+int launch_tell_built(const struct init_handle *init, struct error *err)
+{
+	if (send_bare(init->socket, INIT_BUILT) < 0 && !has_hung_up())
+		return fail_errno(err, "instruct init");
+	return 0;
+}
+
+int launch_explain_failure(const struct init_handle *init, struct error *err)
 {
 	while (poll(&(struct pollfd){ init->socket, POLLIN }, 1, 0) > 0) {
 		scoped(message_free) struct message news = { 0 };
 
 		if (message_receive(init->socket, &news) <= 0)
-			return;
+			break;
 		if (news.type == TELL_FAILED)
 			error_set(err, 0, "%s", get_text(&news));
 	}
-}
-
-int launch_tell_built(const struct init_handle *init, int result, struct error *err)
-{
-	if (result < 0)
-		prefer_last_words(init, err);
-	else if (send_bare(init->socket, INIT_BUILT) < 0 && !has_hung_up())
-		return fail_errno(err, "instruct init");
-	return result;
+	return -1;
 }
 
 int launch_await_ready(const struct init_handle *init, int *listener, struct error *err)

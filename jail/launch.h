@@ -17,8 +17,13 @@ struct init_handle {
 int launch_init(struct jail *jail, const struct filters *filters, struct init_handle *out,
 		struct error *err);
 /* `loaded` is a pipe that ends once init no longer needs the host's files. */
-int launch_await_stage(const struct init_handle *init, struct root *root, int *loaded, struct error *err);
-/* Says how the building went: 0, or -1 with `err` set. Returns the same. */
-int launch_tell_built(const struct init_handle *init, int result, struct error *err);
+int launch_await_stage(const struct init_handle *init, struct root *root, int *loaded,
+		       struct error *err);
+/* Once init's root is the jail's. */
+int launch_tell_built(const struct init_handle *init, struct error *err);
 /* `listener` is seccomp's, or -1. */
 int launch_await_ready(const struct init_handle *init, int *listener, struct error *err);
+
+/* The builder may have failed only because init had. Its last words then replace `err`. Returns -1.
+ */
+int launch_explain_failure(const struct init_handle *init, struct error *err);

@@ -76,7 +76,9 @@ static bool is_worth_keeping(struct keeper *keeper, struct outcome *first, struc
 static void hang_up(struct keeper *keeper, const struct error *failure)
 {
 	if (failure)
-		message_send_text(keeper->peers.at[0]->fd, TELL_FAILED, failure->text);
+		message_send_text(keeper->tasks.count ? keeper->tasks.at[0]->client
+						      : keeper->peers.at[0]->fd,
+				  TELL_FAILED, failure->text);
 	vec_each(task, &keeper->tasks)
 		task_tell(keeper, *task);
 	vec_each(peer, &keeper->peers) {

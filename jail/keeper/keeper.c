@@ -82,12 +82,17 @@ static int start_init(struct keeper *keeper, struct error *err)
 	return 0;
 }
 
+static int open_log(struct keeper *keeper, struct error *err)
+{
+	if ((keeper->log = log_open(keeper->order.jail->dir)) < 0)
+		return fail_errno(err, "open the jail's log");
+	return 0;
+}
+
 static int announce(struct keeper *keeper, struct error *err)
 {
 	int dir = keeper->order.jail->dir;
 
-	if ((keeper->log = log_open(dir)) < 0)
-		return fail_errno(err, "open the jail's log");
 	keeper->listener = presence_announce(dir, keeper->init.pid, keeper->governor.path, err);
 	presence_set_dormant(dir, false);
 	return keeper->listener < 0 ? -1 : 0;
@@ -101,10 +106,17 @@ static bool is_disposable(const struct keeper_order *order)
 
 static int build(struct keeper *keeper, struct error *err)
 {
-	int result = build_jail(keeper->order.jail, &keeper->init, &keeper->root,
-				is_disposable(&keeper->order), err);
+	if (build_jail(keeper->order.jail, &keeper->init, &keeper->root,
+		       is_disposable(&keeper->order), err) == 0)
+		return 0;
+	return launch_explain_failure(&keeper->init, err);
+}
 
-	return launch_tell_built(&keeper->init, result, err);
+/* The next keeper awaits this init by the announcement, so no command may run before it. A
+ * disposable jail has no next, and is announced while its command loads. */
+static int announce_if_lasting(struct keeper *keeper, struct error *err)
+{
+	return is_disposable(&keeper->order) ? 0 : announce(keeper, err);
 }
 
 static int await_init(struct keeper *keeper, struct error *err)
@@ -134,7 +146,8 @@ static int start(struct keeper *keeper, bool was_dormant, struct error *err)
 		settle,
 		start_init,
 		build,
-		announce,     /* while init finishes, and before any command runs */
+		open_log,
+		announce_if_lasting,
 		await_init,
 		connect_network,
 	};
@@ -283,10 +296,13 @@ static void keep(const struct keeper_order *order, int first_client)
 				 .spec = order->jail->view.spec,
 				 .init = { 0, -1, -1 },
 				 .root = NO_ROOT,
+				 .listener = -1,
 				 .refresher.lookout.fd = -1 };
 	struct error err;
 	bool started;
 
+	/* What a scan's threads free can then be given back. */
+	mallopt(M_ARENA_MAX, 1);
 	add_peer(&keeper, first_client, PEER_CLIENT);
 	started =
 		start(&keeper, !order->ends_with_client && presence_dormant_since(order->jail->dir),
@@ -294,6 +310,8 @@ static void keep(const struct keeper_order *order, int first_client)
 	/* The first client is heard before any other, and before any timer. */
 	if (started)
 		hear_peer(&keeper, keeper.peers.at[0]);
+	if (started && is_disposable(order))
+		started = announce(&keeper, &err) == 0;
 	keeper.is_past_first_request = true;
 	keeper.is_ending =
 		keeper.is_ending || !started || (order->ends_with_client && !keeper.tasks.count);

@@ -39,8 +39,7 @@ def make():
 def commit_all(tree):
     git = ("git", "-C", tree, "-c", "user.name=bench", "-c", "user.email=bench@example.invalid")
     output(*git, "init", "-q")
-    # Into one pack, and not 50,000 files.
-    output(*git, "-c", "core.bigFileThreshold=1", "add", "--", ".", ":!.env")
+    output(*git, "add", "--", ".", ":!.env")
     output(*git, "-c", "gc.auto=0", "commit", "-qm", "all")
     output("sync", "--file-system", tree)
 
