@@ -156,12 +156,3 @@ void lookout_read(struct lookout *lookout, const struct view *view)
 	if (lookout->fd < 0)
 		lookout->is_stale = lookout->needs_scan = true;
 }
-
-void lookout_close(struct lookout *lookout)
-{
-	close_fd(&lookout->fd);
-	forget_paths(lookout);
-	strings_free(&lookout->unwatched);
-	strings_free(&lookout->deleted);
-	strings_free(&lookout->replaced);
-}

@@ -19,4 +19,3 @@ struct lookout {
 void lookout_set_up(struct lookout *lookout, const struct view *view, uint64_t until_ns);
 /* Takes in what has happened. A watch that could not start sets both flags each time. */
 void lookout_read(struct lookout *lookout, const struct view *view);
-void lookout_close(struct lookout *lookout);

@@ -37,6 +37,22 @@ static int leave_client(struct keeper *keeper, struct error *err)
 	return 0;
 }
 
+/* Such a jail is new, and ends with its first command. */
+static bool is_disposable(const struct keeper_order *order)
+{
+	return order->ends_with_client && order->jail->record.retention == KEEP_NEVER;
+}
+
+/* While run_ahead moves us we have fewer processors, and a child would keep that for good. */
+static int await_placement(struct keeper *keeper, struct error *err)
+{
+	scoped(message_free) struct message placed = { 0 };
+
+	if (is_disposable(&keeper->order) && message_receive(keeper->peers.at[0]->fd, &placed) <= 0)
+		return fail(err, "the client is gone");
+	return 0;
+}
+
 static int govern(struct keeper *keeper, struct error *err)
 {
 	struct view *view = &keeper->order.jail->view;
@@ -98,12 +114,6 @@ static int announce(struct keeper *keeper, struct error *err)
 	return keeper->listener < 0 ? -1 : 0;
 }
 
-/* Such a jail is new, and ends with its first command. */
-static bool is_disposable(const struct keeper_order *order)
-{
-	return order->ends_with_client && order->jail->record.retention == KEEP_NEVER;
-}
-
 static int build(struct keeper *keeper, struct error *err)
 {
 	if (build_jail(keeper->order.jail, &keeper->init, &keeper->root,
@@ -141,6 +151,7 @@ static int start(struct keeper *keeper, bool was_dormant, struct error *err)
 	/* clang-format off */
 	static int (*const steps[])(struct keeper *, struct error *) = {
 		leave_client, /* so that Ctrl-Z on the client stops no timer */
+		await_placement,
 		govern,
 		gain_powers,  /* to measure and compare what the jail wrote, whatever its modes */
 		settle,
@@ -322,11 +333,14 @@ static void keep(const struct keeper_order *order, int first_client)
 
 /* The client has nothing else to do, and each of these would cost the keeper a write to the disk.
  */
-static void run_ahead(const struct jail *jail, pid_t keeper)
+static int run_ahead(const struct jail *jail, pid_t keeper, int socket)
 {
 	send_elsewhere(keeper);
+	if (send_bare(socket, TELL_READY) < 0 && errno != EPIPE && errno != ECONNRESET)
+		return -1;
 	layer_make_folders(jail->dir);
 	close_fd(&(int){ log_open(jail->dir) });
+	return 0;
 }
 
 int keeper_start(const struct keeper_order *order, struct error *err)
@@ -347,7 +361,9 @@ int keeper_start(const struct keeper_order *order, struct error *err)
 		close_fd(&ends[0]);
 		return fail_errno(err, "start the jail's keeper");
 	}
-	if (is_disposable(order))
-		run_ahead(jail, pid);
+	if (is_disposable(order) && run_ahead(jail, pid, ends[0]) < 0) {
+		close_fd(&ends[0]);
+		return fail_errno(err, "start the jail's keeper");
+	}
 	return ends[0];
 }

@@ -168,7 +168,8 @@ static void look_for_changes(struct refresher *refresher, uint64_t until_ns)
 
 	if (view->spec->stored) {
 		stamp = stamp_of(view);
-		lookout->is_stale = lookout->needs_scan = stamp != refresher->stamp;
+		lookout->is_stale |= stamp != refresher->stamp;
+		lookout->needs_scan |= stamp != refresher->stamp;
 		refresher->stamp = stamp;
 	} else {
 		lookout_set_up(lookout, view, until_ns);
