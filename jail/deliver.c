@@ -10,6 +10,7 @@
 #include "jail/codebase.h"
 #include "jail/durability.h"
 #include "jail/life.h"
+#include "jail/neighbours.h"
 #include "jail/snapshot.h"
 
 /* The paths of an apply that has begun to write. */
@@ -322,6 +323,20 @@ static void hold_back_doubtful(const struct jail *jail, const struct territory *
 	}
 }
 
+/* Another jail on a stored codebase would see a new file at once, even one that its rules hide. */
+static int hold_neighbours(const struct jail *jail, const plan *steps, held_jails *held,
+			   struct error *err)
+{
+	scoped(strings_free) strings made = { 0 };
+
+	if (jail->record.codebase)
+		return 0;
+	vec_each(step, steps)
+		if (step->fate == FATE_APPLIED && step->change->new.mode)
+			strings_add(&made, step->change->path);
+	return made.count ? neighbours_hold(jail, &made, held, err) : 0;
+}
+
 static void finish(struct jail *jail, bool is_busy, struct delivery *delivery)
 {
 	if (!is_busy)
@@ -334,6 +349,7 @@ int jail_deliver(struct jail *jail, const struct selection *selection, bool dry_
 		 struct delivery *out, struct error *err)
 {
 	scoped(strings_free) strings begun = { 0 };
+	scoped(neighbours_release) held_jails held = { 0 };
 	bool was_interrupted;
 	int is_busy = 0;
 
@@ -355,10 +371,12 @@ int jail_deliver(struct jail *jail, const struct selection *selection, bool dry_
 		return 0;
 	out->was_written = was_interrupted || delivery_count(out, FATE_APPLIED);
 	if ((out->was_written || delivery_count(out, FATE_MOOT)) &&
-	    (write_journal(jail, out, &begun, err) < 0 ||
+	    (hold_neighbours(jail, out->plans, &held, err) < 0 ||
+	     write_journal(jail, out, &begun, err) < 0 ||
 	     (out->was_written && write_host(jail, out, err) < 0) ||
 	     note_delivery(jail, out, &begun, err) < 0))
 		return -1;
+	neighbours_release(&held);
 	finish(jail, is_busy, out);
 	return 0;
 }

@@ -117,3 +117,16 @@ def test_a_reset_does_not_let_a_frozen_jail_overwrite_what_it_never_saw(code):
     code("reset", "j")
     assert inside(code, "cat a; echo jail >> a") == "a\n"
     assert_conflict(code, "a")
+
+
+def test_another_jail_on_a_stored_codebase_never_sees_what_it_hides(code):
+    stored = code("codebase", "import", ".").stdout.strip()
+    work(code, "echo private > private.txt; echo new > a", "--codebase", stored)
+    code("create", "--codebase", stored, "--none", "private.txt", "other")
+    job = code("job", "start", "other", "--", "sleep", "600").stdout.strip()
+    assert "the jail other has processes" in code("apply", "j", status=1).stderr
+    assert code.sh("cat a; echo *", "--codebase", stored).stdout == "a\na b d\n"
+    code("job", "cancel", job)
+    code("apply", "j")
+    assert inside(code, "cat a; echo *", "other") == "new\na b d\n"
+    assert code.sh("cat private.txt", "--codebase", stored).stdout == "private\n"
