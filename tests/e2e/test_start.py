@@ -48,8 +48,10 @@ def test_a_watch_that_is_set_up_in_slices_reaches_every_folder(site):
 def test_a_client_that_stalls_as_it_moves_its_keeper_costs_no_processor(site):
     if len(os.sched_getaffinity(0)) < 2:
         pytest.skip("there is one processor")
-    stall = ("strace", "-o", os.devnull, "-e", "inject=sched_setaffinity:delay_exit=200000:when=1")
-    done = site.host(*stall, STOCKADE, "run", "--rm", "--", "nproc")
+    late_keeper = ("-e", "inject=setsid:delay_enter=100000")
+    stall = ("-e", "inject=sched_setaffinity:delay_exit=400000:when=1")
+    tracer = ("strace", "-f", "-o", os.devnull, *late_keeper, *stall)
+    done = site.host(*tracer, STOCKADE, "run", "--rm", "--", "nproc")
     assert done.stdout == site.host("nproc").stdout
 
 
