@@ -25,7 +25,7 @@ PATH = (
     ("Mount the overlay", "builder", "enter_fchdir"),
     ("Mount the system, /etc, /dev, /proc, home and /tmp", "builder", "enter_pivot_root"),
     ("Pivot, and detach the host's root", "builder", "enter_exit"),
-    ("Announce the jail, raise Landlock, spawn", "command", "enter_execve"),
+    ("Raise Landlock, spawn", "command", "enter_execve"),
     ("/bin/true", "init", "enter_wait4"),
     ("Report, discard the jail, exit", "bench", "exit_wait4"),
 )
