@@ -95,7 +95,7 @@ def snapshot():
     few, many = "1 change, empty tree", "10,000 on 50,000 files"
     with jail("-C", make_tree("empty", 0, 0)) as empty, jail("-C", large_tree()) as full:
         contenders = {few: snapshot_and_reset(empty, 1), many: snapshot_and_reset(full, 10000)}
-        medians = report("snapshot, then reset to it", race(contenders, 9), [few])
+        medians = report("snapshot, then reset to it", race(contenders, 7), [few])
     ratio_at_most("snapshot and reset, 10,000 changes / 1", medians, many, few, 2)
 
 

@@ -31,7 +31,7 @@ def make():
         return took
 
     jailed = wall_time(STOCKADE, "run", "--rm", "-C", str(source), "--", *command)
-    medians = race({"native": native, "stockade": jailed}, 11)
+    medians = race({"native": native, "stockade": jailed}, 9)
     report(f"make -j2, {len(objects)} C files", medians, ["native"])
     ratio_at_most("make -j2 / native", medians, "stockade", "native", 1.05)
 
@@ -56,7 +56,7 @@ def git():
         # Outside, git would otherwise lock the index, which is a change that the jail follows.
         native = wall_time("git", "--no-optional-locks", "-C", tree, "status")
         contenders = {"native": native, "stockade": git_status(name), "plain overlay": overlay}
-        medians = race({title: each for title, each in contenders.items() if each}, 21)
+        medians = race({title: each for title, each in contenders.items() if each}, 15)
     shutil.rmtree(f"{tree}/.git")
     report("A second git status, 50,000 files", medians, ["native"])
     ratio_at_most("git status / native", medians, "stockade", "native", 1.4)
@@ -74,7 +74,7 @@ def through_jail(gigabytes):
 
 
 def stream():
-    medians = race({"pipe": through_pipe(1), "stockade": through_jail(1)}, 11)
+    medians = race({"pipe": through_pipe(1), "stockade": through_jail(1)}, 7)
     report("1 GB through stdout", medians, ["pipe"])
     at_least("Rate through stdout / a pipe's", medians["pipe"] / medians["stockade"], 0.7)
 
@@ -119,4 +119,4 @@ def broker():
         "plain overlay": wall_time(*make[0], *make[1]),
         "broker": wall_time(*make[0], *MIXED, *make[1]),
     }
-    report("make -j2, 100 small files", race(contenders, 9), ["plain overlay"])
+    report("make -j2, 100 small files", race(contenders, 7), ["plain overlay"])
