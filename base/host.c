@@ -165,3 +165,8 @@ bool sysctl_is(const char *name, const char *value)
 
 	return text && streq(text, value);
 }
+
+char *boot_id(void)
+{
+	return read_text(AT_FDCWD, "/proc/sys/kernel/random/boot_id") ?: xstrdup("");
+}

@@ -38,5 +38,8 @@ char *mount_point_under(const char *dir);
 /* Every other path at which a bind mount shows the directory `path`. */
 void other_paths_to(const host_mounts *mounts, const char *path, strings *out);
 
+/* It changes when the machine restarts. "" if it cannot be read. */
+char *boot_id(void);
+
 /* Whether the file /proc/sys/NAME holds exactly `value`. */
 bool sysctl_is(const char *name, const char *value);

@@ -163,7 +163,7 @@ void unblock_signals(void)
 
 /* By the raw call: libc refuses to touch its own two signals, which its posix_spawn leaves ignored.
  * All zeros means the default action, whatever the layout on this architecture. */
-void reset_signals(void)
+static void reset_signals(void)
 {
 	static const struct sigaction by_default;
 

@@ -41,8 +41,6 @@ int run_program(const char *const argv[], struct buf *out);
 /* Leaves the caller's session, terminal, directory and signal settings, and all its descriptors but
  * those listed, so that no one waits for this process by way of a pipe. */
 int process_detach(const int *keep, size_t count);
-/* Gives every signal its default action, and blocks none. */
-void reset_signals(void);
 void unblock_signals(void);
 
 /* The number after `key` at the start of a line of /proc or cgroup text, or 0. */

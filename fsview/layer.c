@@ -110,11 +110,13 @@ int layer_prepare(const struct view *view, const struct root *root, bool is_disp
 	/* A volatile overlay leaves a mark in its work directory that stops the next mount. */
 	if ((!is_disposable && remove_tree(root->jail_dir, LAYER_WORK) < 0) ||
 	    (upper = open_or_make_dir(root->jail_dir, LAYER_UPPER, S_IRWXU)) < 0 ||
-	    (!is_disposable && (drafts = open_or_make_dir(root->jail_dir, LAYER_WORK, S_IRWXU)) < 0))
+	    (!is_disposable &&
+	     (drafts = open_or_make_dir(root->jail_dir, LAYER_WORK, S_IRWXU)) < 0))
 		return fail_errno(err, "make the jail's layer in %s", state);
 	vec_each(attachment, &view->attachments)
 		if (attachment->part &&
-		    prepare_part(&(struct preparation){ view, root, upper, drafts, err }, attachment) < 0)
+		    prepare_part(&(struct preparation){ view, root, upper, drafts, err },
+				 attachment) < 0)
 			return -1;
 	return 0;
 }
@@ -122,8 +124,12 @@ int layer_prepare(const struct view *view, const struct root *root, bool is_disp
 void layer_make_folders(int jail_dir)
 {
 	static const char *const folders[] = {
-		LAYER_UPPER, LAYER_UPPER "/" PART_TMP, LAYER_UPPER "/" PART_WORKSPACE, LAYER_UPPER "/" PART_HOME,
-		LAYER_WORK, LAYER_WORK "/" PART_WORKSPACE,
+		LAYER_UPPER,
+		LAYER_UPPER "/" PART_TMP,
+		LAYER_UPPER "/" PART_WORKSPACE,
+		LAYER_UPPER "/" PART_HOME,
+		LAYER_WORK,
+		LAYER_WORK "/" PART_WORKSPACE,
 	};
 
 	array_each(folder, folders)

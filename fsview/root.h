@@ -21,7 +21,7 @@ struct root {
 #define NO_ROOT                                                                                    \
 	((struct root){ .jail_dir = -1,                                                            \
 			.stage = -1,                                                               \
-			.proc = -1,  \
+			.proc = -1,                                                                \
 			.root = -1,                                                                \
 			.mask = -1,                                                                \
 			.workspace = -1,                                                           \

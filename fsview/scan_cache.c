@@ -7,6 +7,7 @@
 
 #include "base/dir.h"
 #include "base/fd.h"
+#include "base/host.h"
 #include "base/path.h"
 #include "base/process.h"
 #include "fsview/survey.h"
@@ -91,12 +92,12 @@ static void find_place(const char *state, const struct stat *codebase, const str
  * the checksum's room, and then the whole key. */
 static bool start_file(const struct shelf_place *place, struct buf *file)
 {
-	autofree char *boot = read_text(AT_FDCWD, "/proc/sys/kernel/random/boot_id");
+	autofree char *boot = boot_id();
 
 	add_numbers(file, 0);
-	add_word(file, boot ?: "");
+	add_word(file, boot);
 	buf_add(file, place->key.data, place->key.length);
-	return boot;
+	return *boot;
 }
 
 static uint64_t checksum(const struct buf *file)

@@ -9,5 +9,5 @@
 #include "jail/launch.h"
 
 /* layer_prepare explains `is_disposable`. If the builder is killed, the caller exits. */
-int build_jail(struct jail *jail, const struct init_handle *init, struct root *root, bool is_disposable,
-	       struct error *err);
+int build_jail(struct jail *jail, const struct init_handle *init, struct root *root,
+	       bool is_disposable, struct error *err);

@@ -5,6 +5,7 @@
 #include <sys/un.h>
 
 #include "base/fd.h"
+#include "base/host.h"
 #include "base/lines.h"
 #include "base/process.h"
 #include "base/text.h"
@@ -27,11 +28,6 @@ static int open_socket(int jail_dir, bool listening)
 	    (listening && listen(fd, SOMAXCONN) < 0))
 		return -1;
 	return take_fd(&fd);
-}
-
-char *boot_id(void)
-{
-	return read_text(AT_FDCWD, "/proc/sys/kernel/random/boot_id") ?: xstrdup("");
 }
 
 int presence_announce(int jail_dir, pid_t init, const char *cgroup, struct error *err)

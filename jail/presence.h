@@ -7,9 +7,6 @@
 
 #include "base/error.h"
 
-/* It changes when the machine restarts. "" if it cannot be read. */
-char *boot_id(void);
-
 /* Returns the listening socket. `cgroup` may be NULL. */
 int presence_announce(int jail_dir, pid_t init, const char *cgroup, struct error *err);
 /* From here on the jail counts as stopped, though it may still be locked. */

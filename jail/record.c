@@ -1,11 +1,11 @@
 #include "jail/record.h"
 
 #include "base/fd.h"
+#include "base/host.h"
 #include "base/lines.h"
 #include "base/process.h"
 #include "base/text.h"
 #include "config/keys.h"
-#include "jail/presence.h"
 
 #define RECORD_FILE "record"
 #define ALIASES_FILE "aliases"

@@ -10,7 +10,7 @@ struct spawn {
 	const struct buf *filter;
 	uint64_t tag;
 	bool is_shared; /* the jail outlives the command, and so may what it starts */
-	bool is_alone; /* the jail has no other process but init */
+	bool is_alone;	/* the jail has no other process but init */
 };
 
 struct child {

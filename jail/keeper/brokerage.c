@@ -18,7 +18,8 @@
 #include "fsview/broker/broker.h"
 #include "jail/filter.h"
 
-const char *broker_obstacle(bool has_listener)
+/* NULL if this host allows a broker; else why not, with the cure. */
+static const char *broker_obstacle(bool has_listener)
 {
 	if (!has_listener)
 		return "an outer sandbox has the one seccomp listener that a process can have. Run "

@@ -16,8 +16,6 @@ struct brokerage {
 	bool is_ruled_out; /* then every call goes on to the kernel */
 };
 
-/* NULL if this host allows a broker; else why not, with the cure. */
-const char *broker_obstacle(bool has_listener);
 /* Fails if the rules need a broker that cannot be had. */
 int brokerage_check(struct brokerage *brokerage, strings *notices, struct error *err);
 
