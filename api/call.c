@@ -12,8 +12,10 @@
 
 struct call call_new(struct worker *worker, struct message *request, struct jail *jail)
 {
-	struct call call = { worker->service,		&worker->store, worker->socket,
-			     get_request_head(request), .jail = jail,	.reply.type = TYPE_JSON };
+	struct call call = { worker->service,		&worker->store,
+			     &worker->recent,		worker->socket,
+			     get_request_head(request), .jail = jail,
+			     .reply.type = TYPE_JSON };
 
 	call.body = buf_text(&request->body) + request->read_at;
 	call.body_size = request->body.length - request->read_at;

@@ -6,6 +6,7 @@
 #include "api/encoding.h"
 #include "api/fields.h"
 #include "api/reason.h"
+#include "api/recent.h"
 #include "api/service.h"
 #include "api/target.h"
 #include "api/wire.h"
@@ -20,11 +21,13 @@ struct worker {
 	const struct service *service;
 	int socket;
 	struct store store;
+	struct recent recent;
 };
 
 struct call {
 	const struct service *service;
 	const struct store *store;
+	struct recent *recent;
 	int socket; /* it is hung up on when the client does */
 	struct request_head head;
 	const char *body;

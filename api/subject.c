@@ -16,6 +16,11 @@ int find_codebase(const struct call *call, const char *id, struct codebase_info 
 	return refuse(err, CODEBASE_NOT_FOUND, NO_SUCH_CODEBASE, id);
 }
 
+static bool is_there_for(const struct call *call, const struct jail *jail)
+{
+	return !jail_has_expired(jail) && call_may_see(call, jail->spec.project);
+}
+
 /* The errors of jail/ would name other projects' sandboxes, as likely spellings. */
 int find_sandbox(const struct call *call, const char *name, struct jail *out, struct error *err)
 {
@@ -23,8 +28,7 @@ int find_sandbox(const struct call *call, const char *name, struct jail *out, st
 		return -1;
 	if (out->dir >= 0 && jail_load(out, err) < 0)
 		spec_free(&out->spec);
-	if (out->dir >= 0 && !jail_has_expired(out) && call_may_see(call, out->spec.project) &&
-	    (!is_damaged(out) || jail_exists(out)))
+	if (out->dir >= 0 && is_there_for(call, out) && (!is_damaged(out) || jail_exists(out)))
 		return 0;
 	return refuse(
 		err, SANDBOX_NOT_FOUND,
@@ -57,6 +61,17 @@ static int find_usable_sandbox(struct call *call, struct error *err)
 	return 0;
 }
 
+/* Whatever is amiss with it is found, and told, the usual way. */
+static int find_recent_sandbox(struct call *call, struct error *err)
+{
+	struct jail *jail = recent_jail(call->recent, call->store, call->target.id);
+
+	if (!jail || !is_there_for(call, jail))
+		return find_usable_sandbox(call, err);
+	call->jail = jail;
+	return 0;
+}
+
 int subject_open(struct call *call, struct error *err)
 {
 	switch (call->target.route->subject) {
@@ -64,6 +79,8 @@ int subject_open(struct call *call, struct error *err)
 		return find_codebase(call, call->target.id, &call->codebase, err);
 	case ON_SANDBOX:
 		return find_usable_sandbox(call, err);
+	case ON_RECENT_SANDBOX:
+		return find_recent_sandbox(call, err);
 	case ON_SESSION:
 		return find_inner(call, "session", SESSION_NOT_FOUND, err);
 	case ON_JOB:

@@ -18,6 +18,7 @@ struct route {
 		ON_NOTHING,
 		ON_CODEBASE,
 		ON_SANDBOX,
+		ON_RECENT_SANDBOX, /* for a handler that leaves it as it was, with no lock held */
 		ON_SESSION,
 		ON_JOB
 	} subject;

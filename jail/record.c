@@ -7,7 +7,6 @@
 #include "base/text.h"
 #include "config/keys.h"
 
-#define RECORD_FILE "record"
 #define ALIASES_FILE "aliases"
 
 /* In place of a rule's index. */

@@ -4,6 +4,8 @@
 #include "fsview/rules.h"
 #include "jail/chain.h"
 
+#define RECORD_FILE "record"
+
 /* What becomes of a jail that `run` made, once that command has ended. */
 enum retention {
 	KEEP_ALWAYS,

@@ -7,7 +7,7 @@
 
 /* clang-format off */
 const struct route routes[] = {
-	{ "POST",   SANDBOX "/exec",          exec_in_sandbox,     ON_SANDBOX },
+	{ "POST",   SANDBOX "/exec",          exec_in_sandbox,     ON_RECENT_SANDBOX },
 	{ "POST",   "/v1/run",                run_once },
 
 	{ "POST",   "/v1/codebases",          create_codebase },

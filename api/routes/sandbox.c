@@ -248,20 +248,19 @@ int read_order(struct call *call, struct order *order, struct error *err)
 int sandbox_ask(struct jail *jail, const struct message *request, struct client *client,
 		struct error *err)
 {
-	bool is_running;
-
 	if (!jail_is_unsettled(jail)) {
 		if (jail_ask_if_running(jail, request, client, err) == 0)
 			return 0;
 		if (err->code != ESRCH)
 			return -1;
 	}
-	if (jail_await_turn(jail, err) < 0)
+	if (jail_await_turn(jail, err) < 0) {
+		jail_end_turn(jail);
 		return err->code == ENOENT
 			       ? refuse(err, SANDBOX_NOT_FOUND, "the sandbox has been deleted")
 			       : -1;
-	is_running = jail_is_running(jail);
-	if (is_running)
+	}
+	if (jail_is_running(jail))
 		return jail_ask(jail, request, client, err);
 	jail_end_turn(jail);
 	return refuse(err, SANDBOX_NOT_RUNNING,

@@ -48,8 +48,8 @@ def poster(path):
 def together(prepare):
     """A contender that gives the seconds between two completions, among all the clients."""
 
-    def client(start, count):
-        once, done = prepare(), 0
+    def client(number, start, count):
+        once, done = prepare(number), 0
         start.wait()
         end = time.monotonic() + SECONDS
         while time.monotonic() < end:
@@ -61,7 +61,8 @@ def together(prepare):
     def measure():
         start, count = multiprocessing.Barrier(CLIENTS), multiprocessing.Value("q")
         clients = [
-            multiprocessing.Process(target=client, args=(start, count)) for _ in range(CLIENTS)
+            multiprocessing.Process(target=client, args=(number, start, count))
+            for number in range(CLIENTS)
         ]
         for each in clients:
             each.start()
@@ -73,10 +74,14 @@ def together(prepare):
     return measure
 
 
-def compare(title, name, direct, path):
-    contenders = {name: together(lambda: direct), "HTTP": together(lambda: poster(path))}
+def compare(title, name, direct, ways):
+    """Each way is the paths that the clients share out."""
+    contenders = {name: together(lambda _: direct)}
+    for way, paths in ways.items():
+        contenders[way] = together(lambda number, paths=paths: poster(paths[number % len(paths)]))
     medians = report(f"{title}, {CLIENTS} clients: time for each", race(contenders, 5, 0.3), [name])
-    at_least(f"{title}: rate over HTTP / {name}", medians[name] / medians["HTTP"], 0.6)
+    for way in ways:
+        at_least(f"{title}: rate of {way} / {name}", medians[name] / medians[way], 0.6)
 
 
 def server():
@@ -87,10 +92,14 @@ def server():
     try:
         while process.poll() is None and not (HERE / "server.log").read_text():
             time.sleep(0.01)
-        box = json.loads(connect()(request("POST", "sandboxes", {"start": True})))["id"]
-        compare("exec", "bare", wall_time("/bin/true"), f"sandboxes/{box}/exec")
-        compare("run", "stockade run", cold_start("--empty"), "run")
-        connect()(request("DELETE", f"sandboxes/{box}", {}))
+        ask, start = connect(), request("POST", "sandboxes", {"start": True})
+        boxes = [f"sandboxes/{json.loads(ask(start))['id']}" for _ in range(CLIENTS)]
+        paths = [f"{box}/exec" for box in boxes]
+        ways = {"HTTP, a sandbox each": paths, "HTTP, one sandbox": paths[:1]}
+        compare("exec", "bare", wall_time("/bin/true"), ways)
+        compare("run", "stockade run", cold_start("--empty"), {"HTTP": ["run"]})
+        for box in boxes:
+            connect()(request("DELETE", box, {}))
     finally:
         process.terminate()
         process.wait()

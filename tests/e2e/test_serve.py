@@ -132,6 +132,16 @@ def test_each_form_of_command(serve, site):
     assert "not found" in missing["stderr"]
 
 
+def test_each_command_gets_the_sandbox_as_it_is_now(api, site):
+    for word in ["first", "second"]:
+        box = api.sandbox(name="same", env={"WORD": word})
+        assert api.sh(box, "echo $WORD")["stdout"] == f"{word}\n"
+        site("update", "same", "--pids", "50")
+        api.post(f"{box}/exec", {"command": "true", "resources": {"pids_limit": 51}}, status=403)
+        api.delete(box)
+        api.post(f"{box}/exec", {"command": "true"}, reason="sandbox_not_found")
+
+
 def test_a_timeout_is_a_result_with_the_output_so_far(serve):
     api = serve("--timeout", "300ms")
     box = api.sandbox()
