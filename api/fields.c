@@ -110,8 +110,7 @@ static void check_names(struct fields *fields, json_t *object)
 	const char *given;
 	json_t *value;
 
-	json_object_foreach(object, given, value)
-	{
+	json_object_foreach(object, given, value) {
 		if (was_asked(fields, given))
 			continue;
 		vec_each(name, &fields->asked)
@@ -128,8 +127,7 @@ static void check_any_is_known(struct fields *fields)
 	const char *given, *unknown = NULL;
 	json_t *value;
 
-	json_object_foreach(fields->object, given, value)
-	{
+	json_object_foreach(fields->object, given, value) {
 		if (was_asked(fields, given))
 			return;
 		unknown = given;
@@ -167,8 +165,7 @@ static json_t *find(struct fields *fields, json_t *object, const char *name)
 	json_t *found = NULL, *value;
 	const char *given;
 
-	json_object_foreach(object, given, value)
-	{
+	json_object_foreach(object, given, value) {
 		if (!is_same_name(given, name) || json_is_null(value))
 			continue;
 		if (found)
@@ -348,8 +345,7 @@ void field_pairs(struct fields *fields, const char *name, size_t most, strings *
 
 	if (object && (!json_is_object(object) || json_object_size(object) > most))
 		return field_fault(fields, name, "give an object, of at most %zu strings", most);
-	json_object_foreach(object, key, value)
-	{
+	json_object_foreach(object, key, value) {
 		if (!*key || strchr(key, '='))
 			field_fault(fields, name, "a key cannot be empty, or have = in it");
 		strings_take(out, xformat("%s=%s", key, as_text(fields, name, value) ?: ""));

@@ -6,6 +6,7 @@
 #include <signal.h>
 #include <spawn.h>
 #include <sys/param.h>
+#include <sys/prctl.h>
 #include <sys/random.h>
 #include <sys/resource.h>
 #include <sys/syscall.h>
@@ -100,6 +101,16 @@ uint64_t process_start_time(pid_t pid)
 	autofree char *text = read_text(AT_FDCWD, path);
 
 	return stat_field(text, START_TIME_FIELD);
+}
+
+void process_retitle(const char *title)
+{
+	autofree char *stat = read_text(AT_FDCWD, "/proc/self/stat");
+	size_t room = stat ? stat_field(stat, 49) - stat_field(stat, 48) : 0;
+
+	prctl(PR_SET_NAME, title);
+	if (room)
+		*stpncpy(program_invocation_name, title, room - 1) = '\0';
 }
 
 void raise_file_limit(void)

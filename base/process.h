@@ -48,5 +48,8 @@ uint64_t keyed_number(const char *text, const char *key);
 /* A field of /proc/PID/stat, counted as its manual page does; or 0. */
 uint64_t stat_field(const char *text, int number);
 
+/* Changes what ps shows, as far as the arguments leave room. They are lost. */
+void process_retitle(const char *title);
+
 /* A walk through many layers holds a descriptor for each, at every level. */
 void raise_file_limit(void);

@@ -63,9 +63,10 @@ static int write_journal(const struct jail *jail, struct delivery *delivery, str
 	scoped(buf_free) struct buf text = { 0 };
 
 	review_each(territory, &delivery->review)
-		vec_each(step, plan_of(delivery, territory)) if (step->fate == FATE_APPLIED ||
-								 step->fate == FATE_MOOT)
-			strings_take(begun, territory_shown_path(territory, step->change->path));
+		vec_each(step, plan_of(delivery, territory))
+			if (step->fate == FATE_APPLIED || step->fate == FATE_MOOT)
+				strings_take(begun,
+					     territory_shown_path(territory, step->change->path));
 	strings_sort_unique(begun);
 	vec_each(path, begun)
 		line_add(&text, *path, NULL);
@@ -114,7 +115,8 @@ void jail_clear_staging(const struct jail *jail)
 	if (!staging || review_open(jail, &hosts_only, &review, &ignored) < 0)
 		return;
 	change = begin_change(jail);
-	review_each(territory, &review) remove_staging(territory, staging);
+	review_each(territory, &review)
+		remove_staging(territory, staging);
 	end_change(jail, change);
 }
 
@@ -131,15 +133,13 @@ static int write_host(const struct jail *jail, struct delivery *delivery, struct
 
 	if (change < 0 && !jail->record.codebase)
 		return fail_errno(err, "change the codebase %s", jail->record.stored);
-	review_each(territory, &delivery->review)
-	{
+	review_each(territory, &delivery->review) {
 		remove_tree(territory->host, staging);
 		result = result
 				 ?: apply_stage(territory, plan_of(delivery, territory), staging,
 						err);
 	}
-	review_each(territory, &delivery->review)
-	{
+	review_each(territory, &delivery->review) {
 		result = result
 				 ?: apply_commit(territory, plan_of(delivery, territory), staging,
 						 err);
@@ -195,7 +195,9 @@ static int note_delivery(const struct jail *jail, struct delivery *delivery, con
 
 static const struct territory *territory_of(const struct review *review, const char *part)
 {
-	review_each(territory, review) if (streq(territory->part, part)) return territory;
+	review_each(territory, review)
+		if (streq(territory->part, part))
+			return territory;
 	return NULL;
 }
 
@@ -361,8 +363,7 @@ int jail_deliver(struct jail *jail, const struct selection *selection, bool dry_
 	    review_open(jail, &(struct review_order){ .rescan = true }, &out->review, err) < 0)
 		return -1;
 	was_interrupted = read_journal(jail, &begun);
-	review_each(territory, &out->review)
-	{
+	review_each(territory, &out->review) {
 		plan_make(territory, selection, &begun, plan_of(out, territory));
 		if (!selection->force)
 			hold_back_doubtful(jail, territory, plan_of(out, territory));

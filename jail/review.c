@@ -115,7 +115,9 @@ int review_open(const struct jail *jail, const struct review_order *order, struc
 			stored_tree_path(jail->store->path, jail->record.stored);
 	if (order->skip_comparing)
 		return 0;
-	review_each(territory, out) if (territory_compare(territory, err) < 0) return -1;
+	review_each(territory, out)
+		if (territory_compare(territory, err) < 0)
+			return -1;
 	if (out->territories->copy_path && !order->from)
 		add_withdrawn(out->territories);
 	return 0;
@@ -123,7 +125,8 @@ int review_open(const struct jail *jail, const struct review_order *order, struc
 
 void review_close(struct review *review)
 {
-	review_each(territory, review) territory_close(territory);
+	review_each(territory, review)
+		territory_close(territory);
 	layers_close(&review->layers);
 	layers_close(&review->earlier);
 	notes_free(&review->notes);
@@ -135,30 +138,37 @@ void review_close(struct review *review)
 
 size_t review_count(const struct review *review, bool files_only)
 {
-	size_t count = 0;
+	size_t count = 0, in_git = 0;
 
-	review_each(territory, review) vec_each(change, &territory->list) count +=
-		!files_only || !change_is_directory(change);
-	return count;
+	review_each(territory, review)
+		vec_each(change, &territory->list) {
+			bool is_git =
+				territory != review->territories || git_folder_length(change->path);
+
+			*(files_only && is_git ? &in_git : &count) +=
+				!files_only || !change_is_directory(change);
+		}
+	return count ?: in_git;
 }
 
 void review_witness(const struct review *review)
 {
 	scoped(buf_free) struct buf text = { 0 };
 
-	review_each(territory, review) territory_witness(territory, &text);
+	review_each(territory, review)
+		territory_witness(territory, &text);
 	if (review->layers.count)
 		notes_append(review->layers.dirs[0], &text);
 }
 
 bool review_touches(const struct review *review, const char *path)
 {
-	review_each(territory, review) vec_each(change, &territory->list)
-	{
-		autofree char *shown = territory_shown_path(territory, change->path);
+	review_each(territory, review)
+		vec_each(change, &territory->list) {
+			autofree char *shown = territory_shown_path(territory, change->path);
 
-		if (path_under(path, shown))
-			return true;
-	}
+			if (path_under(path, shown))
+				return true;
+		}
 	return false;
 }

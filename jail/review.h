@@ -30,7 +30,8 @@ int review_open(const struct jail *jail, const struct review_order *order, struc
 		struct error *err);
 void review_close(struct review *review);
 
-/* With `files_only`, folders are not counted. */
+/* With `files_only` it counts as `diff` lists: no folders, and git's own files only if there are no
+ * others. */
 size_t review_count(const struct review *review, bool files_only);
 /* Notes which of the jail's files the host has now, so that their loss there will be a conflict. */
 void review_witness(const struct review *review);

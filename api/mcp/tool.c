@@ -104,7 +104,9 @@ int tool_check(const struct tool *tool, json_t *arguments, struct error *err)
 	const char *name;
 	json_t *value;
 
-	json_object_foreach(arguments, name, value) if (check_known(tool, name, err) < 0) return -1;
+	json_object_foreach(arguments, name, value)
+		if (check_known(tool, name, err) < 0)
+			return -1;
 	parameter_each(parameter, tool)
 	{
 		const struct kind *kind = &kinds[parameter->kind];

@@ -44,8 +44,7 @@ void seeds_read(struct fields *fields, seeds *out)
 				   SEEDS_MAX);
 	for (size_t i = 0; i < json_array_size(files); i++)
 		read_listed(fields, i, json_array_get(files, i), out);
-	json_object_foreach(files, path, content)
-	{
+	json_object_foreach(files, path, content) {
 		struct seed seed = { 0 };
 
 		if (!json_is_string(content))

@@ -84,6 +84,7 @@ def test_sigterm_drains(api, site):
 def test_a_killed_worker_or_keeper_fails_one_request(api, site):
     (sleep, marker), box = long_sleep(), api.sandbox()
     keeper = site.json("status", box.split("/")[1])["keeper_pid"]
+    assert Path(f"/proc/{keeper}/cmdline").read_text().rstrip("\0") == "stockade-keeper"
     for victims in [
         lambda: set(family(api.process.pid)[2:]) - set(family(keeper)),
         lambda: [keeper],

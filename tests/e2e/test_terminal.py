@@ -149,3 +149,11 @@ def test_hints_go_to_a_terminal_alone(site):
     with Terminal(site, STOCKADE, "run", "--name", "fix", "touch", "a") as terminal:
         assert terminal.wait() == 0
         assert "1 file changed. Review: stockade diff fix." in terminal.screen
+
+
+def test_the_hint_counts_the_files_that_diff_lists(site):
+    site.commit({"a": "old"})
+    script = "echo new >a; git -c user.name=a -c user.email=a@example.invalid commit -qam next"
+    with Terminal(site, STOCKADE, "run", "sh", "-c", script) as terminal:
+        assert terminal.wait() == 0
+        assert "1 file changed." in terminal.screen
