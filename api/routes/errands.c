@@ -67,13 +67,12 @@ static bool is_borrowed(const struct jail *jail)
 	return lock >= 0 && flock(lock, LOCK_EX | LOCK_NB) < 0;
 }
 
+/* Only with the turn can one that is borrowed be told from one that runs for its owner. */
 static struct loan borrow(struct jail *jail)
 {
 	struct loan loan = { -1, sandbox_marked(jail, MARK_STARTED) };
 	struct error ignored;
 
-	if (jail_is_running(jail) && faccessat(jail->dir, LOAN_FILE, F_OK, 0) < 0)
-		return loan;
 	if (jail_await_turn(jail, &ignored) == 0 && (is_borrowed(jail) || !jail_is_running(jail)) &&
 	    (loan.lock = openat(jail->dir, LOAN_FILE, O_RDONLY | O_CREAT | O_CLOEXEC, 0600)) >= 0)
 		flock(loan.lock, LOCK_SH);
