@@ -53,13 +53,6 @@ static int explain(const struct errand_order *order, const struct outcome *outco
 	return blame_file(err);
 }
 
-/* A sandbox that is not running is borrowed. Errands share a lock on it, and the last one stops it.
- */
-struct loan {
-	int lock; /* -1 if it runs for its owner */
-	uint64_t started_ns;
-};
-
 static bool is_borrowed(const struct jail *jail)
 {
 	autoclose int lock = openat(jail->dir, LOAN_FILE, O_RDONLY | O_CLOEXEC);
@@ -67,28 +60,29 @@ static bool is_borrowed(const struct jail *jail)
 	return lock >= 0 && flock(lock, LOCK_EX | LOCK_NB) < 0;
 }
 
-/* Only with the turn can one that is borrowed be told from one that runs for its owner. */
-static struct loan borrow(struct jail *jail)
+/* A sandbox that is not running is borrowed: errands share a lock on it, and the last one stops it.
+ * Returns that lock, or -1 if it runs for its owner. Only with the turn can the two be told apart.
+ */
+static int borrow(struct jail *jail)
 {
-	struct loan loan = { -1, sandbox_marked(jail, MARK_STARTED) };
 	struct error ignored;
+	int lock = -1;
 
 	if (jail_await_turn(jail, &ignored) == 0 && (is_borrowed(jail) || !jail_is_running(jail)) &&
-	    (loan.lock = openat(jail->dir, LOAN_FILE, O_RDONLY | O_CREAT | O_CLOEXEC, 0600)) >= 0)
-		flock(loan.lock, LOCK_SH);
+	    (lock = openat(jail->dir, LOAN_FILE, O_RDONLY | O_CREAT | O_CLOEXEC, 0600)) >= 0)
+		flock(lock, LOCK_SH);
 	jail_end_turn(jail);
-	return loan;
+	return lock;
 }
 
-/* It stays up if it has been started meanwhile, or is in use. */
-static void give_back(struct jail *jail, struct loan *loan)
+/* It stays up if it is in use, or if a start has meanwhile removed the lock's file. */
+static void give_back(struct jail *jail, int *lock)
 {
 	struct error ignored;
-	bool has_turn = loan->lock >= 0 && jail_await_turn(jail, &ignored) == 0;
+	bool has_turn = *lock >= 0 && jail_await_turn(jail, &ignored) == 0;
 
-	close_fd(&loan->lock);
+	close_fd(lock);
 	if (has_turn && !is_borrowed(jail) && unlinkat(jail->dir, LOAN_FILE, 0) == 0 &&
-	    sandbox_marked(jail, MARK_STARTED) == loan->started_ns &&
 	    jail_pause(jail, &ignored) == 0) {
 		presence_set_dormant(jail->dir, false);
 		flock(jail->dir, LOCK_UN);
@@ -116,12 +110,10 @@ int run_errand(struct call *call, const struct errand_order *order, struct error
 	/* A write that was given up half way would leave part of a file. */
 	struct audience audience = { receive, NULL, &(struct listener){ call, order->output },
 				     order->errand == ERRAND_WRITE };
-	struct loan loan = order->may_start ? borrow(call->jail) : (struct loan){ -1 };
+	int loan = order->may_start ? borrow(call->jail) : -1;
 	int result = plan(call->jail, order, &request, err);
 
-	result = result
-			 ?: (loan.lock >= 0 ? jail_ask : sandbox_ask)(call->jail, &request, &client,
-								      err);
+	result = result ?: (loan >= 0 ? jail_ask : sandbox_ask)(call->jail, &request, &client, err);
 	result = result ?: attend(call, &client, order->feed, &audience, err);
 	client_close(&client);
 	give_back(call->jail, &loan);

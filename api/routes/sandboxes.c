@@ -12,18 +12,18 @@
 
 #define LABELS_MAX 100
 
+/* It is marked with the turn held, so that an errand which has borrowed it leaves it running. */
 static int start(struct jail *jail, strings *notices, struct error *err)
 {
 	scoped(client_close) struct client client = NEW_CLIENT(NULL);
-	bool was_running = jail_is_running(jail) && faccessat(jail->dir, LOAN_FILE, F_OK, 0) < 0;
 
 	client.notices = notices;
-	if (jail_ask(jail, &(struct message){ ASK_HEARTBEAT }, &client, err) < 0)
+	if (jail_await_turn(jail, err) < 0)
 		return -1;
-	if (!was_running ||
+	if (unlinkat(jail->dir, LOAN_FILE, 0) == 0 || !jail_is_running(jail) ||
 	    sandbox_marked(jail, MARK_STARTED) <= sandbox_marked(jail, MARK_STOPPED))
 		sandbox_mark(jail, MARK_STARTED);
-	return 0;
+	return jail_ask(jail, &(struct message){ ASK_HEARTBEAT }, &client, err);
 }
 
 static int discard(struct call *call, struct error *err)
