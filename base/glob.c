@@ -86,7 +86,7 @@ static bool admits(const struct token *token, uint32_t c)
 {
 	struct range range;
 
-	if (token->kind != CLASS)
+	if (token->kind != CLASS || !token->members)
 		return token->kind == ANY || token->character == c;
 	for (const char *at = token->members; next_range(token, &at, &range);)
 		if (range.low <= c && c <= range.high)
