@@ -5,6 +5,7 @@
 #include <signal.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/file.h>
 #include <sys/sendfile.h>
 #include <sys/syscall.h>
 
@@ -209,6 +210,13 @@ int sync_dir(int dir)
 {
 	/* Some file systems have no such thing. */
 	return fsync(dir) < 0 && errno != EINVAL ? -1 : 0;
+}
+
+bool is_locked(int dir, const char *name)
+{
+	autoclose int file = openat(dir, name, O_RDONLY | O_CLOEXEC);
+
+	return file >= 0 && flock(file, LOCK_EX | LOCK_NB) < 0;
 }
 
 char *read_link(int dir, const char *path)

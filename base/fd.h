@@ -66,6 +66,8 @@ int replace_file_synced(int dir, const char *name, const char *text);
 /* Whether this is the name of what a killed caller of those two left. */
 bool is_abandoned_draft(const char *name);
 int sync_dir(int dir);
+/* Whether the file is there, and someone holds a flock on it. */
+bool is_locked(int dir, const char *name);
 /* The target of a symbolic link, or NULL. */
 char *read_link(int dir, const char *path);
 /* When a file was made, on the real-time clock; 0 if the file system does not say. */

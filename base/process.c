@@ -164,6 +164,17 @@ int run_program(const char *const argv[], struct buf *out)
 	return WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status);
 }
 
+sigset_t ending_signals(void)
+{
+	sigset_t endings;
+
+	sigemptyset(&endings);
+	sigaddset(&endings, SIGTERM);
+	sigaddset(&endings, SIGINT);
+	sigaddset(&endings, SIGHUP);
+	return endings;
+}
+
 void unblock_signals(void)
 {
 	sigset_t none;

@@ -1,6 +1,7 @@
 /* Processes of this host, and time. These report by errno. */
 #pragma once
 
+#include <signal.h>
 #include <stdint.h>
 #include <sys/types.h>
 #include <time.h>
@@ -42,6 +43,8 @@ int run_program(const char *const argv[], struct buf *out);
  * those listed, so that no one waits for this process by way of a pipe. */
 int process_detach(const int *keep, size_t count);
 void unblock_signals(void);
+/* SIGTERM, SIGINT and SIGHUP. */
+sigset_t ending_signals(void);
 
 /* The number after `key` at the start of a line of /proc or cgroup text, or 0. */
 uint64_t keyed_number(const char *text, const char *key);

@@ -82,15 +82,14 @@ static int status(const struct args *args, const struct spec *spec, struct error
 	scoped(opened_jail_close) struct opened_jail opened = NO_OPENED_JAIL;
 	scoped(layers_close) struct layers layers = { 0 };
 	struct vitals vitals;
-	uint64_t disk = 0;
+	uint64_t disk;
 
 	if (open_named_jail(spec, args->operands.at[0], &opened, err) < 0 ||
 	    jail_vitals(&opened.jail, &vitals, err) < 0 ||
 	    jail_open_layers(&opened.jail, &layers, err) < 0)
 		return -1;
 	reach_own_files();
-	for (size_t i = 0; i < layers.count; i++)
-		tree_usage(layers.dirs[i], &disk);
+	disk = layers_usage(&layers);
 	if (option_value(args, "--json"))
 		print_json(status_json(&opened.jail, &vitals, disk));
 	else

@@ -154,14 +154,6 @@ static bool tidy(struct jail *jail)
 	return is_unheld;
 }
 
-/* `stockade mcp` starts its jail again when it next needs it. */
-static bool is_served(const struct jail *jail)
-{
-	autoclose int served = openat(jail->dir, SERVED_FILE, O_RDONLY | O_CLOEXEC);
-
-	return served >= 0 && flock(served, LOCK_EX | LOCK_NB) < 0;
-}
-
 int store_prune(const struct store *store, strings *removed, struct error *err)
 {
 	scoped(strings_free) strings names = { 0 };
@@ -175,7 +167,7 @@ int store_prune(const struct store *store, strings *removed, struct error *err)
 		if (jail_find(store, *name, &jail, err) < 0 || jail_load(&jail, err) < 0)
 			continue;
 		is_left_over = tidy(&jail) && jail.record.retention != KEEP_ALWAYS &&
-			       !jail_is_running(&jail) && !is_served(&jail);
+			       !jail_is_running(&jail) && !is_locked(jail.dir, SERVED_FILE);
 		if ((is_left_over || jail_has_expired(&jail)) &&
 		    jail_remove(&jail,
 				jail.record.retention == KEEP_NEVER || jail_has_expired(&jail),

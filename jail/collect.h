@@ -3,7 +3,8 @@
 
 #include "jail/store.h"
 
-/* In a jail's directory. While it is locked, the jail is no leftover. */
+/* In a jail's directory. While it is locked, the jail is no leftover: `stockade mcp` starts it
+ * again when it next needs it. */
 #define SERVED_FILE "served"
 
 /* Removes the layers and frozen copies that no jail or snapshot names, and empties the trash. */

@@ -80,12 +80,8 @@ static int check_host(const struct spec *spec, struct error *err)
 /* Before any thread, which would not have the mask. */
 static int take_signals(struct server *server, struct error *err)
 {
-	sigset_t taken;
+	sigset_t taken = ending_signals();
 
-	sigemptyset(&taken);
-	sigaddset(&taken, SIGTERM);
-	sigaddset(&taken, SIGINT);
-	sigaddset(&taken, SIGHUP);
 	signal(SIGPIPE, SIG_IGN);
 	/* As a container's first process, it inherits keepers. */
 	signal(SIGCHLD, SIG_IGN);

@@ -9,6 +9,7 @@
 #include "api/mcp/rpc.h"
 #include "api/wire.h"
 #include "base/fd.h"
+#include "base/process.h"
 #include "base/text.h"
 #include "jail/jail.h"
 
@@ -79,14 +80,10 @@ static void *hear_client(void *context)
 
 static int serve(struct protocol *protocol, struct error *err)
 {
-	sigset_t endings;
+	sigset_t endings = ending_signals();
 	pthread_t reader;
 	int number;
 
-	sigemptyset(&endings);
-	sigaddset(&endings, SIGTERM);
-	sigaddset(&endings, SIGINT);
-	sigaddset(&endings, SIGHUP);
 	pthread_sigmask(SIG_BLOCK, &endings, NULL);
 	signal(SIGPIPE, SIG_IGN);
 	if ((errno = pthread_create(&reader, NULL, hear_client, protocol)))

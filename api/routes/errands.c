@@ -53,13 +53,6 @@ static int explain(const struct errand_order *order, const struct outcome *outco
 	return blame_file(err);
 }
 
-static bool is_borrowed(const struct jail *jail)
-{
-	autoclose int lock = openat(jail->dir, LOAN_FILE, O_RDONLY | O_CLOEXEC);
-
-	return lock >= 0 && flock(lock, LOCK_EX | LOCK_NB) < 0;
-}
-
 /* A sandbox that is not running is borrowed: errands share a lock on it, and the last one stops it.
  * Returns that lock, or -1 if it runs for its owner. Only with the turn can the two be told apart.
  */
@@ -68,7 +61,8 @@ static int borrow(struct jail *jail)
 	struct error ignored;
 	int lock = -1;
 
-	if (jail_await_turn(jail, &ignored) == 0 && (is_borrowed(jail) || !jail_is_running(jail)) &&
+	if (jail_await_turn(jail, &ignored) == 0 &&
+	    (is_locked(jail->dir, LOAN_FILE) || !jail_is_running(jail)) &&
 	    (lock = openat(jail->dir, LOAN_FILE, O_RDONLY | O_CREAT | O_CLOEXEC, 0600)) >= 0)
 		flock(lock, LOCK_SH);
 	jail_end_turn(jail);
@@ -82,8 +76,8 @@ static void give_back(struct jail *jail, int *lock)
 	bool has_turn = *lock >= 0 && jail_await_turn(jail, &ignored) == 0;
 
 	close_fd(lock);
-	if (has_turn && !is_borrowed(jail) && unlinkat(jail->dir, LOAN_FILE, 0) == 0 &&
-	    jail_pause(jail, &ignored) == 0) {
+	if (has_turn && !is_locked(jail->dir, LOAN_FILE) &&
+	    unlinkat(jail->dir, LOAN_FILE, 0) == 0 && jail_pause(jail, &ignored) == 0) {
 		presence_set_dormant(jail->dir, false);
 		flock(jail->dir, LOCK_UN);
 	}

@@ -144,12 +144,9 @@ static json_t *enforcers_json(const struct limits *limits, const struct vitals *
 uint64_t sandbox_disk_usage(const struct jail *jail)
 {
 	scoped(layers_close) struct layers layers = { 0 };
-	uint64_t bytes = 0;
 
 	jail_open_layers(jail, &layers, &(struct error){ 0 });
-	for (size_t i = 0; i < layers.count; i++)
-		tree_usage(layers.dirs[i], &bytes);
-	return bytes;
+	return layers_usage(&layers);
 }
 
 static json_t *usage_json(struct jail *jail)

@@ -22,13 +22,9 @@ static int leave_client(struct keeper *keeper, struct error *err)
 	struct jail *jail = keeper->order.jail;
 	const int keep[] = { keeper->peers.at[0]->fd, jail->dir,	  jail->store->dir,
 			     jail->store->jails,      jail->store->trash, jail->view.codebase_fd };
-	sigset_t endings;
+	sigset_t endings = ending_signals();
 
 	jail->turn = -1;
-	sigemptyset(&endings);
-	sigaddset(&endings, SIGTERM);
-	sigaddset(&endings, SIGINT);
-	sigaddset(&endings, SIGHUP);
 	umask(0);
 	if (process_detach(keep, ARRAY_LEN(keep)) < 0 ||
 	    sigprocmask(SIG_BLOCK, &endings, NULL) < 0 ||

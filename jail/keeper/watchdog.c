@@ -193,8 +193,7 @@ void watchdog_first_look(struct keeper *keeper, const struct task *task)
 	if (!task->allowance.limits.of[LIMIT_DISK] || watchdog->disk_bytes)
 		return;
 	chain_open(&keeper->order.jail->record.chain, keeper->order.jail->store, &chain, &ignored);
-	for (size_t i = 0; i < chain.count; i++)
-		tree_usage(chain.dirs[i], &watchdog->frozen_bytes);
+	watchdog->frozen_bytes += layers_usage(&chain);
 	measure_growth(keeper);
 }
 
