@@ -34,6 +34,7 @@ USUAL = {
     "window": living.window,
     "make": working.make,
     "git": working.git,
+    "unpack": working.unpack,
     "stream": working.stream,
     "broker": working.broker,
     "network": network,

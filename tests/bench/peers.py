@@ -19,7 +19,16 @@ def skip(note):
     print(f"\nnote: skipped {note}")
 
 
-def bubblewrap(tree):
+def upper_layer(layers):
+    """bubblewrap's flags for an upper layer in that new directory, or else on a tmpfs."""
+    if not layers:
+        return "--tmp-overlay", "/workspace"
+    for name in ("upper", "work"):
+        (layers / name).mkdir(parents=True)
+    return "--overlay", str(layers / "upper"), str(layers / "work"), "/workspace"
+
+
+def bubblewrap(tree, layers=None):
     """The same namespaces and a like root, with no rules and no seccomp."""
     if not shutil.which("bwrap") or "--overlay" not in output("bwrap", "--help"):
         return skip("bubblewrap: it has to be 0.11 or later, for --overlay")
@@ -29,7 +38,7 @@ def bubblewrap(tree):
     return [
         *(shutil.which("bwrap"), "--unshare-all", "--die-with-parent", "--new-session"),
         *("--ro-bind", "/usr", "/usr", *links, "--proc", "/proc", "--dev", "/dev"),
-        *("--tmpfs", "/tmp", "--overlay-src", tree, "--tmp-overlay", "/workspace"),
+        *("--tmpfs", "/tmp", "--overlay-src", tree, *upper_layer(layers)),
         *("--chdir", "/workspace"),
     ]
 
@@ -62,9 +71,9 @@ def held_open(sandbox, **options):
 
 
 @contextlib.contextmanager
-def plain_overlay(tree, command):
+def plain_overlay(tree, command, layers=None):
     """Yields a contender that times the shell text in one lasting bubblewrap."""
-    if not (sandbox := bubblewrap(tree)):
+    if not (sandbox := bubblewrap(tree, layers)):
         yield None
         return
     loop = f"while read -r _; do {command} >/dev/null || exit; echo; done"

@@ -1,6 +1,9 @@
 """Work in a jail, against the same work outside."""
 
+import io
+import random
 import shutil
+import tarfile
 
 import peers
 from living import jail
@@ -77,6 +80,47 @@ def stream():
 
 
 MIXED = ("--preset", "development")
+
+UNPACK = "tar xf packages.tar && rm -r packages"
+
+
+def tree_with_archive(name):
+    """A codebase with an archive like a node_modules: 10,000 files of 4 KiB on average, in 250
+    packages of 5 directories each."""
+    tree = make_tree(name, directories=10, files_each=10)
+    sizes = random.Random(0)
+    with tarfile.open(f"{tree}/packages.tar", "w") as archive:
+        for package in range(250):
+            for directory in ("", "/lib", "/lib/internal", "/lib/internal/util", "/test"):
+                entry = tarfile.TarInfo(f"packages/package{package}{directory}")
+                entry.type, entry.mode = tarfile.DIRTYPE, 0o755
+                archive.addfile(entry)
+                for number in range(8):
+                    file = tarfile.TarInfo(f"{entry.name}/module{number}.js")
+                    file.size = int(sizes.expovariate(1 / 4096))
+                    archive.addfile(file, io.BytesIO(bytes(file.size)))
+    output("sync", "--file-system", tree)
+    return tree
+
+
+def unpack():
+    """Each sandbox lasts for all the rounds, and keeps its upper layer on the same disk."""
+    tree = tree_with_archive("unpack")
+    # The jails would follow what is done in their own codebase.
+    outside = tree_with_archive("unpack-native")
+    with (
+        jail("-C", tree) as default,
+        jail("-C", tree, *MIXED) as mixed,
+        peers.plain_overlay(tree, UNPACK, layers=HERE / "unpack-layers") as overlay,
+    ):
+        contenders = {
+            "native": wall_time("env", "-C", outside, "sh", "-c", UNPACK),
+            "plain overlay": overlay,
+            "stockade": wall_time(STOCKADE, "exec", default, "--", "sh", "-c", UNPACK),
+            "broker": wall_time(STOCKADE, "exec", mixed, "--", "sh", "-c", UNPACK),
+        }
+        medians = race({title: each for title, each in contenders.items() if each}, 7)
+    report("Unpack and delete 10,000 files", medians, ["native", "plain overlay"])
 
 
 def in_jails(tree, *argv):
