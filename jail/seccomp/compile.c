@@ -183,12 +183,19 @@ static void guard_namespaces(struct builder *builder, int number, bool nested)
 	add_rule_when(builder, SCMP_ACT_ERRNO(EPERM), number, ARG_HAS_BIT(0, refused));
 }
 
-/* A child of init enters root's user namespace (jail/setup/root_namespace.h), so this filter has to
- * let that one kind of setns through. The filter of each command refuses it too. */
+/* A child of init enters user namespaces and a cgroup namespace (jail/setup/root_namespace.h,
+ * cgroups/cgroup_namespace.h), so this filter has to let those two kinds of setns through. The
+ * filter of each command refuses them too. */
 static void guard_setns(struct builder *builder)
 {
-	add_rule_when(builder, SCMP_ACT_ERRNO(EPERM), SCMP_SYS(setns),
-		      SCMP_A1(SCMP_CMP_NE, CLONE_NEWUSER));
+	static const unsigned others[] = { CLONE_NEWNS,	 CLONE_NEWUTS, CLONE_NEWIPC,
+					   CLONE_NEWPID, CLONE_NEWNET, CLONE_NEWTIME };
+
+	/* 0 stands for any kind. */
+	add_rule_when(builder, SCMP_ACT_ERRNO(EPERM), SCMP_SYS(setns), INT_ARG_IS(1, 0));
+	array_each(kind, others)
+		add_rule_when(builder, SCMP_ACT_ERRNO(EPERM), SCMP_SYS(setns),
+			      ARG_HAS_BIT(1, *kind));
 }
 
 static void guard_socketpair(struct builder *builder)
@@ -455,9 +462,9 @@ static void guard_setuid(struct builder *builder, const struct command_policy *p
 	}
 }
 
-static bool may_use_setns(const struct command_policy *policy)
+static bool is_allowed(const struct command_policy *policy, int number)
 {
-	return policy->is_nested || (policy->allowed && contains(policy->allowed, SCMP_SYS(setns)));
+	return policy->allowed && contains(policy->allowed, number);
 }
 
 int policy_compile_for_command(const struct command_policy *policy, struct buf *stack)
@@ -469,8 +476,11 @@ int policy_compile_for_command(const struct command_policy *policy, struct buf *
 	if (policy->audited_without_broker)
 		add_refused(&builder, SCMP_ACT_ERRNO(EPERM), policy->audited_without_broker,
 			    policy->denied);
-	if (!may_use_setns(policy))
+	if (!policy->is_nested && !is_allowed(policy, SCMP_SYS(setns)))
 		add_rule(&builder, SCMP_ACT_ERRNO(EPERM), SCMP_SYS(setns));
+	/* A filter cannot read its flags, so it is for init alone. libc falls back to clone. */
+	if (!is_allowed(policy, SCMP_SYS(clone3)) && !contains(policy->denied, SCMP_SYS(clone3)))
+		add_rule(&builder, SCMP_ACT_ERRNO(ENOSYS), SCMP_SYS(clone3));
 	/* An errno of 0 skips the syscall, and makes it return 0. */
 	if (policy->fakes_ids)
 		add_rules_by_name(&builder, SCMP_ACT_ERRNO(0), faked_syscalls, policy->denied);

@@ -1,13 +1,12 @@
 #include "jail/seccomp/syscall_lists.h"
 
 /* Left out on purpose, so that they give ENOSYS:
- *   clone3                       a filter cannot read its flags; libc falls back to clone
  *   io_uring_*                   its operations bypass seccomp
  *   add_key keyctl request_key   keyrings are shared with the host
  *   socketcall ipc               a filter cannot read their arguments; ARM's EABI has neither
  *   modify_ldt memfd_secret      rarely needed, and they expose much kernel code
  * compile.c narrows clone, unshare, setns, socket, socketpair, prlimit64 and ioctl by their
- * arguments. */
+ * arguments. clone3 is for init: each command's own filter gives it ENOSYS. */
 const char allowed_syscalls[] =
 	/* File descriptors */
 	"read readv pread64 preadv preadv2 write writev pwrite64 pwritev pwritev2 lseek _llseek "
@@ -35,7 +34,7 @@ const char allowed_syscalls[] =
 	"pkey_alloc pkey_free pkey_mprotect map_shadow_stack mseal "
 	/* Processes. Debuggers reach only the jail's own, and not init. */
 	"fork vfork clone unshare setns execve execveat exit exit_group wait4 waitid waitpid "
-	"getpid "
+	"clone3 getpid "
 	"getppid gettid getpgid getpgrp setpgid getsid setsid set_tid_address set_robust_list "
 	"get_robust_list rseq arch_prctl prctl personality set_tls get_tls cacheflush "
 	"riscv_flush_icache "
