@@ -133,7 +133,6 @@ static int enter_userns(struct keeper *keeper, struct error *err)
 
 static int clone_init(struct keeper *keeper, struct error *err)
 {
-	scoped(filters_free) struct filters filters = { 0 };
 	struct jail *jail = keeper->jail;
 
 	if (eviction_finish(jail->dir) < 0)
@@ -141,9 +140,7 @@ static int clone_init(struct keeper *keeper, struct error *err)
 	/* The refresher records how the codebase stands before the builder scans it. */
 	refresher_init(&keeper->refresher, jail, &keeper->root);
 	base_recorder_init(&keeper->base_recorder, &keeper->refresher);
-	if (filters_make(&jail->mount_plan.rules, &filters, err) < 0)
-		return -1;
-	if (launch_init(jail, &filters, &keeper->init, err) < 0)
+	if (launch_init(jail, &keeper->init, err) < 0)
 		return -1;
 	keeper->refresher.init_pidfd = keeper->init.pidfd;
 	return 0;
@@ -158,6 +155,11 @@ static int set_rlimit_and_signals(struct keeper *keeper, struct error *err)
 	signal(SIGIO, SIG_IGN);	  /* sent when a lease is broken: see prune_applied_live.c */
 	signal(SIGXFSZ, SIG_IGN); /* a log that outgrows `ulimit -f` must not end the jail */
 	return 0;
+}
+
+static int send_setup(struct keeper *keeper, struct error *err)
+{
+	return launch_send_setup(&keeper->init, &keeper->jail->mount_plan, err);
 }
 
 static int run_builder(struct keeper *keeper, struct error *err)
@@ -281,6 +283,8 @@ int keeper_start_jail(struct keeper *keeper, struct error *err)
 		clone_init,
 		/* K7. After K6, or every command would inherit these settings from init. */
 		set_rlimit_and_signals,
+		/* K7a. After K7: it may write to the filter cache, whatever `ulimit -f` is. */
+		send_setup,
 		/* K8 */
 		run_builder,
 		/* K9. After K8: init's Landlock rule for "/" must not be for the host's root. */

@@ -1,22 +1,18 @@
 #include "jail/seccomp/compile.h"
 
-#include <linux/filter.h>
+#include <fcntl.h>
 #include <linux/seccomp.h>
 #include <netinet/in.h>
 #include <sched.h>
-#include <seccomp.h>
 #include <string.h>
 #include <sys/ioctl.h>
 #include <sys/socket.h>
 
-#include "base/error.h"
-#include "base/fd.h"
 #include "fsview/broker/syscall_table.h"
+#include "jail/seccomp/filter.h"
 #include "jail/seccomp/foreign_ids.h"
 #include "jail/seccomp/syscall_lists.h"
 
-#define PROGRAM_MAX (BPF_MAXINSNS * sizeof(struct sock_filter))
-#define OPTIMIZE_AS_BINARY_TREE 2
 #define SOCKET_TYPE_MASK 0xf
 #define INIT_PID 1
 
@@ -25,104 +21,15 @@
 #define INT_ARG_IS(index, value) SCMP_CMP(index, SCMP_CMP_MASKED_EQ, UINT32_MAX, (unsigned)(value))
 #define ARG_HAS_BIT(index, bit) SCMP_CMP(index, SCMP_CMP_MASKED_EQ, bit, bit)
 
-/* A filter in the making. After a failure further rules are skipped, and builder_finish() reports
- * it, so that the policy below reads as a list of rules. */
-struct builder {
-	scmp_filter_ctx context;
-	int status;	     /* 0, or libseccomp's first failure: a negated errno */
-	struct buf prologue; /* BPF instructions that run first, and return or fall through */
-};
-
-static void set_attribute(struct builder *builder, enum scmp_filter_attr attribute, uint32_t value)
-{
-	if (builder->status == 0)
-		builder->status = seccomp_attr_set(builder->context, attribute, value);
-}
-
-static struct builder builder_start(uint32_t default_action)
-{
-	struct builder builder = { .context = seccomp_init(default_action) };
-
-	if (!builder.context)
-		builder.status = -ENOMEM;
-	/* By default, a syscall by a foreign ABI would kill only the thread that made it. */
-	set_attribute(&builder, SCMP_FLTATR_ACT_BADARCH, SCMP_ACT_KILL_PROCESS);
-	return builder;
-}
-
-/* For a filter that names many syscalls. As it loads a filter, the kernel runs it once for every
- * syscall number to cache the verdicts, and that is several times faster on a tree than a list. */
-static void use_binary_tree(struct builder *builder)
-{
-	set_attribute(builder, SCMP_FLTATR_CTL_OPTIMIZE, OPTIMIZE_AS_BINARY_TREE);
-}
-
-/* libseccomp exports only to a file descriptor, in one write. A packet socket delivers that whole,
- * and unlike a memfd is not subject to the caller's RLIMIT_FSIZE. */
-static int export_program(scmp_filter_ctx context, const struct buf *prologue, struct buf *stack)
-{
-	char program[PROGRAM_MAX];
-	int ends[2];
-
-	if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK, 0, ends) < 0)
-		return -1;
-
-	autoclose int reader = ends[0];
-	autoclose int writer = ends[1];
-	int status = seccomp_export_bpf(context, writer);
-
-	if (status < 0)
-		return fail_with(-status);
-
-	ssize_t received = recv(reader, program, sizeof program, MSG_TRUNC);
-	size_t size = (size_t)received;
-
-	if (received < 0)
-		return -1;
-	if (size > sizeof program)
-		return fail_with(E2BIG);
-
-	size_t total = prologue->length + size;
-
-	buf_add(stack, &total, sizeof total);
-	if (prologue->length)
-		buf_add(stack, prologue->data, prologue->length);
-	buf_add(stack, program, size);
-	return 0;
-}
-
-static void builder_free(struct builder *builder)
-{
-	seccomp_release(builder->context);
-	buf_free(&builder->prologue);
-}
-
-static int builder_finish(const struct builder *builder, struct buf *stack)
-{
-	if (builder->status < 0)
-		return fail_with(-builder->status);
-	return export_program(builder->context, &builder->prologue, stack);
-}
-
-/* The rule applies when all of the conditions hold. A negative number is libseccomp's for a syscall
- * that it or this architecture lacks. */
-static void add_rule_when_all(struct builder *builder, uint32_t action, int number, unsigned count,
-			      const struct scmp_arg_cmp *conditions)
-{
-	if (builder->status == 0 && number >= 0)
-		builder->status =
-			seccomp_rule_add_array(builder->context, action, number, count, conditions);
-}
-
-static void add_rule_when(struct builder *builder, uint32_t action, int number,
+static void add_rule_when(struct filter *filter, uint32_t action, int number,
 			  struct scmp_arg_cmp condition)
 {
-	add_rule_when_all(builder, action, number, 1, &condition);
+	filter_add_rule(filter, action, number, 1, &condition);
 }
 
-static void add_rule(struct builder *builder, uint32_t action, int number)
+static void add_rule(struct filter *filter, uint32_t action, int number)
 {
-	add_rule_when_all(builder, action, number, 0, NULL);
+	filter_add_rule(filter, action, number, 0, NULL);
 }
 
 static bool contains(const syscall_numbers *numbers, int wanted)
@@ -134,7 +41,7 @@ static bool contains(const syscall_numbers *numbers, int wanted)
 }
 
 /* Adds a rule for each name in a list of syscall_lists.h, but for those in `except`, if given. */
-static void add_rules_by_name(struct builder *builder, uint32_t action, const char *names,
+static void add_rules_by_name(struct filter *filter, uint32_t action, const char *names,
 			      const syscall_numbers *except)
 {
 	autofree char *copy = xstrdup(names);
@@ -143,31 +50,31 @@ static void add_rules_by_name(struct builder *builder, uint32_t action, const ch
 		int number = seccomp_syscall_resolve_name(strsep(&rest, " "));
 
 		if (!except || !contains(except, number))
-			add_rule(builder, action, number);
+			add_rule(filter, action, number);
 	}
 }
 
 /* These requests inject input into a terminal, or change its line discipline. */
-static void guard_terminals(struct builder *builder)
+static void guard_terminals(struct filter *filter)
 {
 	static const unsigned requests[] = { TIOCSTI, TIOCLINUX, TIOCSETD };
 
 	array_each(request, requests)
-		add_rule_when(builder, SCMP_ACT_ERRNO(EPERM), SCMP_SYS(ioctl),
+		add_rule_when(filter, SCMP_ACT_ERRNO(EPERM), SCMP_SYS(ioctl),
 			      INT_ARG_IS(1, *request));
 }
 
 /* prlimit64 lets a process set the rlimits of any other with its uid. An init that could open no
  * more files would not find the processes that a timeout has to kill. */
-static void guard_init_rlimits(struct builder *builder)
+static void guard_init_rlimits(struct filter *filter)
 {
 	const struct scmp_arg_cmp sets_limit_of_init[] = {
 		INT_ARG_IS(0, INIT_PID),
 		SCMP_A2(SCMP_CMP_NE, 0),
 	};
 
-	add_rule_when_all(builder, SCMP_ACT_ERRNO(EPERM), SCMP_SYS(prlimit64),
-			  ARRAY_LEN(sets_limit_of_init), sets_limit_of_init);
+	filter_add_rule(filter, SCMP_ACT_ERRNO(EPERM), SCMP_SYS(prlimit64),
+			ARRAY_LEN(sets_limit_of_init), sets_limit_of_init);
 }
 
 /* For clone and unshare. Without a new user namespace the caller has no capabilities, so the kernel
@@ -176,50 +83,50 @@ static void guard_init_rlimits(struct builder *builder)
  * --nested allows every kind but one. The owner of a cgroup namespace can mount its cgroup, whose
  * files belong to the user. It could lift its own limits, or in a jail without a cgroup kill the
  * host's processes that share one with it. */
-static void guard_namespaces(struct builder *builder, int number, bool nested)
+static void guard_namespaces(struct filter *filter, int number, bool nested)
 {
 	unsigned refused = nested ? CLONE_NEWCGROUP : CLONE_NEWUSER;
 
-	add_rule_when(builder, SCMP_ACT_ERRNO(EPERM), number, ARG_HAS_BIT(0, refused));
+	add_rule_when(filter, SCMP_ACT_ERRNO(EPERM), number, ARG_HAS_BIT(0, refused));
 }
 
 /* A child of init enters user namespaces and a cgroup namespace (jail/setup/root_namespace.h,
  * cgroups/cgroup_namespace.h), so this filter has to let those two kinds of setns through. The
  * filter of each command refuses them too. */
-static void guard_setns(struct builder *builder)
+static void guard_setns(struct filter *filter)
 {
 	static const unsigned others[] = { CLONE_NEWNS,	 CLONE_NEWUTS, CLONE_NEWIPC,
 					   CLONE_NEWPID, CLONE_NEWNET, CLONE_NEWTIME };
 
 	/* 0 stands for any kind. */
-	add_rule_when(builder, SCMP_ACT_ERRNO(EPERM), SCMP_SYS(setns), INT_ARG_IS(1, 0));
+	add_rule_when(filter, SCMP_ACT_ERRNO(EPERM), SCMP_SYS(setns), INT_ARG_IS(1, 0));
 	array_each(kind, others)
-		add_rule_when(builder, SCMP_ACT_ERRNO(EPERM), SCMP_SYS(setns),
+		add_rule_when(filter, SCMP_ACT_ERRNO(EPERM), SCMP_SYS(setns),
 			      ARG_HAS_BIT(1, *kind));
 }
 
-static void guard_socketpair(struct builder *builder)
+static void guard_socketpair(struct filter *filter)
 {
-	add_rule_when(builder, SCMP_ACT_ERRNO(EAFNOSUPPORT), SCMP_SYS(socketpair),
+	add_rule_when(filter, SCMP_ACT_ERRNO(EAFNOSUPPORT), SCMP_SYS(socketpair),
 		      SCMP_A0(SCMP_CMP_NE, AF_UNIX));
 }
 
 /* Leaves AF_UNIX, AF_INET, AF_INET6 and AF_NETLINK. Some other families, such as vsock, ignore
  * network namespaces. The rest make the kernel load modules that no build needs. */
-static void guard_socket_families(struct builder *builder)
+static void guard_socket_families(struct filter *filter)
 {
 	uint32_t refusal = SCMP_ACT_ERRNO(EAFNOSUPPORT);
 
-	add_rule_when(builder, refusal, SCMP_SYS(socket), SCMP_A0(SCMP_CMP_GT, AF_NETLINK));
+	add_rule_when(filter, refusal, SCMP_SYS(socket), SCMP_A0(SCMP_CMP_GT, AF_NETLINK));
 	for (unsigned family = AF_INET + 1; family < AF_NETLINK; family++)
 		if (family != AF_INET6)
-			add_rule_when(builder, refusal, SCMP_SYS(socket),
+			add_rule_when(filter, refusal, SCMP_SYS(socket),
 				      SCMP_A0(SCMP_CMP_EQ, family));
 }
 
 /* The rarer IP protocols load modules too, and IPPROTO_SMC is AF_SMC by another name. DCCP's number
  * lies among the common ones, and it can also be asked for by its socket type alone. */
-static void guard_socket_protocols(struct builder *builder)
+static void guard_socket_protocols(struct filter *filter)
 {
 	const struct scmp_arg_cmp rare[] = {
 		SCMP_A2(SCMP_CMP_GT, IPPROTO_ICMPV6),
@@ -228,33 +135,34 @@ static void guard_socket_protocols(struct builder *builder)
 	};
 
 	array_each(condition, rare)
-		add_rule_when(builder, SCMP_ACT_ERRNO(EPROTONOSUPPORT), SCMP_SYS(socket),
+		add_rule_when(filter, SCMP_ACT_ERRNO(EPROTONOSUPPORT), SCMP_SYS(socket),
 			      *condition);
 }
 
 /* The guards need a filter of their own: libseccomp silently drops a rule with conditions if the
  * same filter has one without for that syscall, as the allow-list does. */
-static int compile_guards(const syscall_numbers *extra, bool nested, struct buf *stack)
+static int compile_guards(const syscall_numbers *extra, bool nested, const char *state,
+			  struct buf *stack)
 {
-	scoped(builder_free) struct builder builder = builder_start(SCMP_ACT_ALLOW);
+	scoped(filter_free) struct filter filter = { .default_action = SCMP_ACT_ALLOW };
 
 	/* No configuration lifts these two. */
-	guard_terminals(&builder);
-	guard_init_rlimits(&builder);
+	guard_terminals(&filter);
+	guard_init_rlimits(&filter);
 
 	if (!contains(extra, SCMP_SYS(clone)))
-		guard_namespaces(&builder, SCMP_SYS(clone), nested);
+		guard_namespaces(&filter, SCMP_SYS(clone), nested);
 	if (!contains(extra, SCMP_SYS(unshare)))
-		guard_namespaces(&builder, SCMP_SYS(unshare), nested);
+		guard_namespaces(&filter, SCMP_SYS(unshare), nested);
 	if (!nested && !contains(extra, SCMP_SYS(setns)))
-		guard_setns(&builder);
+		guard_setns(&filter);
 	if (!contains(extra, SCMP_SYS(socketpair)))
-		guard_socketpair(&builder);
+		guard_socketpair(&filter);
 	if (!contains(extra, SCMP_SYS(socket))) {
-		guard_socket_families(&builder);
-		guard_socket_protocols(&builder);
+		guard_socket_families(&filter);
+		guard_socket_protocols(&filter);
 	}
-	return builder_finish(&builder, stack);
+	return filter_compile(&filter, state, stack);
 }
 
 /* With an audit log the broker refuses these syscalls. SECCOMP_RET_ERRNO would outrank the trap
@@ -264,16 +172,17 @@ static uint32_t refusal_for(const struct spec *spec)
 	return log_is_on(&spec->log) ? SCMP_ACT_NOTIFY : SCMP_ACT_ERRNO(EPERM);
 }
 
-static int compile_allow_list(const syscall_numbers *extra, uint32_t refusal, struct buf *stack)
+static int compile_allow_list(const syscall_numbers *extra, uint32_t refusal, const char *state,
+			      struct buf *stack)
 {
-	scoped(builder_free) struct builder builder = builder_start(SCMP_ACT_ERRNO(ENOSYS));
+	scoped(filter_free) struct filter filter = { .default_action = SCMP_ACT_ERRNO(ENOSYS) };
 
-	use_binary_tree(&builder);
-	add_rules_by_name(&builder, SCMP_ACT_ALLOW, allowed_syscalls, NULL);
-	add_rules_by_name(&builder, refusal, refused_syscalls, extra);
+	filter.is_binary_tree = true;
+	add_rules_by_name(&filter, SCMP_ACT_ALLOW, allowed_syscalls, NULL);
+	add_rules_by_name(&filter, refusal, refused_syscalls, extra);
 	vec_each(number, extra)
-		add_rule(&builder, SCMP_ACT_ALLOW, *number);
-	return builder_finish(&builder, stack);
+		add_rule(&filter, SCMP_ACT_ALLOW, *number);
+	return filter_compile(&filter, state, stack);
 }
 
 static void add_numbers_by_name(syscall_numbers *numbers, const char *names)
@@ -295,21 +204,21 @@ static syscall_numbers extra_syscalls(const struct spec *spec)
 	return extra;
 }
 
-int policy_compile(const struct spec *spec, struct buf *stack)
+int policy_compile(const struct spec *spec, const char *state, struct buf *stack)
 {
 	syscall_numbers extra;
 	int result;
 
-	if (compile_guards(&spec->allowed_syscalls, spec->nested, stack) < 0)
+	if (compile_guards(&spec->allowed_syscalls, spec->nested, state, stack) < 0)
 		return -1;
 	extra = extra_syscalls(spec);
-	result = compile_allow_list(&extra, refusal_for(spec), stack);
+	result = compile_allow_list(&extra, refusal_for(spec), state, stack);
 	vec_free(&extra);
 	return result;
 }
 
 /* Adds a rule for each syscall that the allow-list refuses with EPERM, but not for `except`. */
-static void add_refused(struct builder *builder, uint32_t action, const struct spec *spec,
+static void add_refused(struct filter *filter, uint32_t action, const struct spec *spec,
 			const syscall_numbers *except)
 {
 	syscall_numbers skipped = extra_syscalls(spec);
@@ -317,7 +226,7 @@ static void add_refused(struct builder *builder, uint32_t action, const struct s
 	if (except)
 		vec_each(number, except)
 			vec_push(&skipped, *number);
-	add_rules_by_name(builder, action, refused_syscalls, &skipped);
+	add_rules_by_name(filter, action, refused_syscalls, &skipped);
 	vec_free(&skipped);
 }
 
@@ -327,104 +236,103 @@ static int syscall_number(const struct syscall_entry *entry)
 }
 
 /* `position` counts the arguments from 1, as the broker's table does. */
-static void add_rule_on_any_bit(struct builder *builder, uint32_t action, int number,
+static void add_rule_on_any_bit(struct filter *filter, uint32_t action, int number,
 				unsigned position, unsigned bits)
 {
 	for (unsigned bit = 1; bit && bit <= bits; bit <<= 1)
 		if (bits & bit)
-			add_rule_when(builder, action, number, ARG_HAS_BIT(position - 1, bit));
+			add_rule_when(filter, action, number, ARG_HAS_BIT(position - 1, bit));
 }
 
-static void trap_on_any_bit(struct builder *builder, int number, unsigned position, unsigned bits)
+static void trap_on_any_bit(struct filter *filter, int number, unsigned position, unsigned bits)
 {
-	add_rule_on_any_bit(builder, SCMP_ACT_NOTIFY, number, position, bits);
+	add_rule_on_any_bit(filter, SCMP_ACT_NOTIFY, number, position, bits);
 }
 
 /* A syscall of the utime family that has a path and no times, as when git freshens a pack. */
-static void trap_freshening(struct builder *builder, int number, const struct syscall_entry *entry)
+static void trap_freshening(struct filter *filter, int number, const struct syscall_entry *entry)
 {
 	const struct scmp_arg_cmp has_only_path[] = {
 		SCMP_CMP(entry->operands[0].path - 1u, SCMP_CMP_NE, 0),
 		SCMP_CMP(entry->value - 1u, SCMP_CMP_EQ, 0),
 	};
 
-	add_rule_when_all(builder, SCMP_ACT_NOTIFY, number, ARRAY_LEN(has_only_path),
-			  has_only_path);
+	filter_add_rule(filter, SCMP_ACT_NOTIFY, number, ARRAY_LEN(has_only_path), has_only_path);
 }
 
-static void trap_minimally(struct builder *builder, const struct syscall_entry *entry,
+static void trap_minimally(struct filter *filter, const struct syscall_entry *entry,
 			   bool traps_setuid)
 {
 	int number = syscall_number(entry);
 
 	if (entry->operation == OP_RENAME)
-		add_rule(builder, SCMP_ACT_NOTIFY, number);
+		add_rule(filter, SCMP_ACT_NOTIFY, number);
 	else if (sets_times(entry))
-		trap_freshening(builder, number, entry);
+		trap_freshening(filter, number, entry);
 	else if (entry->operation == OP_MKNOD)
-		trap_on_any_bit(builder, number, entry->value, S_IFCHR & S_IFBLK);
+		trap_on_any_bit(filter, number, entry->value, S_IFCHR & S_IFBLK);
 	else if (entry->operation == OP_CHMOD && traps_setuid)
-		trap_on_any_bit(builder, number, entry->value, SETID_BITS);
+		trap_on_any_bit(filter, number, entry->value, SETID_BITS);
 }
 
-static void trap_changes(struct builder *builder, const struct syscall_entry *entry)
+static void trap_changes(struct filter *filter, const struct syscall_entry *entry)
 {
 	int number = syscall_number(entry);
 
 	if (entry->operation == OP_OPEN && entry->flags)
-		trap_on_any_bit(builder, number, entry->flags, OPEN_CHANGES);
+		trap_on_any_bit(filter, number, entry->flags, OPEN_CHANGES);
 	else if (entry->operation == OP_ACCESS)
-		trap_on_any_bit(builder, number, entry->value, W_OK);
+		trap_on_any_bit(filter, number, entry->value, W_OK);
 	else
-		add_rule(builder, SCMP_ACT_NOTIFY, number);
+		add_rule(filter, SCMP_ACT_NOTIFY, number);
 }
 
 /* Of the filters that trap a syscall the newest gets it, so a command with a listener of its own
  * could continue what the broker refuses. The kernel allows no second listener, but only while the
  * first is open, and a killed keeper's is closed before the jail's processes die. A null program is
  * how libseccomp asks whether the flag exists. */
-static void guard_listener(struct builder *builder)
+static void guard_listener(struct filter *filter)
 {
 	const struct scmp_arg_cmp makes_listener[] = {
 		ARG_HAS_BIT(1, SECCOMP_FILTER_FLAG_NEW_LISTENER),
 		SCMP_A2(SCMP_CMP_NE, 0),
 	};
 
-	add_rule_when_all(builder, SCMP_ACT_ERRNO(EBUSY), SCMP_SYS(seccomp),
-			  ARRAY_LEN(makes_listener), makes_listener);
+	filter_add_rule(filter, SCMP_ACT_ERRNO(EBUSY), SCMP_SYS(seccomp), ARRAY_LEN(makes_listener),
+			makes_listener);
 }
 
-int policy_compile_traps(struct trap_policy policy, struct buf *stack)
+int policy_compile_traps(struct trap_policy policy, const char *state, struct buf *stack)
 {
-	scoped(builder_free) struct builder builder = builder_start(SCMP_ACT_ALLOW);
+	scoped(filter_free) struct filter filter = { .default_action = SCMP_ACT_ALLOW };
 
-	use_binary_tree(&builder);
+	filter.is_binary_tree = true;
 	for (const struct syscall_entry *entry = syscall_table; entry->name; entry++) {
 		if (policy.is_minimal)
-			trap_minimally(&builder, entry, policy.traps_setuid);
+			trap_minimally(&filter, entry, policy.traps_setuid);
 		else
-			trap_changes(&builder, entry);
+			trap_changes(&filter, entry);
 	}
 	if (policy.audited)
-		add_refused(&builder, SCMP_ACT_NOTIFY, policy.audited, NULL);
-	guard_listener(&builder);
-	return builder_finish(&builder, stack);
+		add_refused(&filter, SCMP_ACT_NOTIFY, policy.audited, NULL);
+	guard_listener(&filter);
+	return filter_compile(&filter, state, stack);
 }
 
-static void guard_rlimit(struct builder *builder, int resource)
+static void guard_rlimit(struct filter *filter, int resource)
 {
 	const struct scmp_arg_cmp sets_that_limit[] = {
 		INT_ARG_IS(1, resource),
 		SCMP_A2(SCMP_CMP_NE, 0),
 	};
 
-	add_rule_when(builder, SCMP_ACT_ERRNO(EPERM), SCMP_SYS(setrlimit), INT_ARG_IS(0, resource));
-	add_rule_when_all(builder, SCMP_ACT_ERRNO(EPERM), SCMP_SYS(prlimit64),
-			  ARRAY_LEN(sets_that_limit), sets_that_limit);
+	add_rule_when(filter, SCMP_ACT_ERRNO(EPERM), SCMP_SYS(setrlimit), INT_ARG_IS(0, resource));
+	filter_add_rule(filter, SCMP_ACT_ERRNO(EPERM), SCMP_SYS(prlimit64),
+			ARRAY_LEN(sets_that_limit), sets_that_limit);
 }
 
 /* The mode of an open() counts only with O_CREAT or O_TMPFILE, and can be anything otherwise. */
-static void refuse_setuid_open(struct builder *builder, const struct syscall_entry *entry)
+static void refuse_setuid_open(struct filter *filter, const struct syscall_entry *entry)
 {
 	static const unsigned creations[] = { O_CREAT, O_TMPFILE & ~O_DIRECTORY };
 	static const unsigned bits[] = { S_ISUID, S_ISGID };
@@ -436,13 +344,13 @@ static void refuse_setuid_open(struct builder *builder, const struct syscall_ent
 				ARG_HAS_BIT(entry->value - 1u, *bit),
 			};
 
-			add_rule_when_all(builder, SCMP_ACT_ERRNO(EPERM), syscall_number(entry),
-					  ARRAY_LEN(conditions), conditions);
+			filter_add_rule(filter, SCMP_ACT_ERRNO(EPERM), syscall_number(entry),
+					ARRAY_LEN(conditions), conditions);
 		}
 	}
 }
 
-static void guard_setuid(struct builder *builder, const struct command_policy *policy)
+static void guard_setuid(struct filter *filter, const struct command_policy *policy)
 {
 	for (const struct syscall_entry *entry = syscall_table; entry->name; entry++) {
 		enum operation operation = entry->operation;
@@ -453,11 +361,11 @@ static void guard_setuid(struct builder *builder, const struct command_policy *p
 			continue;
 		/* A filter cannot read the mode that openat2() is given. Programs fall back. */
 		if (operation == OP_OPEN_HOW && !policy->is_file_op)
-			add_rule(builder, SCMP_ACT_ERRNO(ENOSYS), number);
+			add_rule(filter, SCMP_ACT_ERRNO(ENOSYS), number);
 		else if (operation == OP_OPEN && entry->flags)
-			refuse_setuid_open(builder, entry);
+			refuse_setuid_open(filter, entry);
 		else if (operation == OP_OPEN || operation == OP_MKNOD || is_refused_chmod)
-			add_rule_on_any_bit(builder, SCMP_ACT_ERRNO(EPERM), number, entry->value,
+			add_rule_on_any_bit(filter, SCMP_ACT_ERRNO(EPERM), number, entry->value,
 					    SETID_BITS);
 	}
 }
@@ -467,43 +375,44 @@ static bool is_allowed(const struct command_policy *policy, int number)
 	return policy->allowed && contains(policy->allowed, number);
 }
 
-int policy_compile_for_command(const struct command_policy *policy, struct buf *stack)
+int policy_compile_for_command(const struct command_policy *policy, const char *state,
+			       struct buf *stack)
 {
-	scoped(builder_free) struct builder builder = builder_start(SCMP_ACT_ALLOW);
+	scoped(filter_free) struct filter filter = { .default_action = SCMP_ACT_ALLOW };
 
 	vec_each(number, policy->denied)
-		add_rule(&builder, SCMP_ACT_ERRNO(EPERM), *number);
+		add_rule(&filter, SCMP_ACT_ERRNO(EPERM), *number);
 	if (policy->audited_without_broker)
-		add_refused(&builder, SCMP_ACT_ERRNO(EPERM), policy->audited_without_broker,
+		add_refused(&filter, SCMP_ACT_ERRNO(EPERM), policy->audited_without_broker,
 			    policy->denied);
 	if (!policy->is_nested && !is_allowed(policy, SCMP_SYS(setns)))
-		add_rule(&builder, SCMP_ACT_ERRNO(EPERM), SCMP_SYS(setns));
+		add_rule(&filter, SCMP_ACT_ERRNO(EPERM), SCMP_SYS(setns));
 	/* A filter cannot read its flags, so it is for init alone. libc falls back to clone. */
 	if (!is_allowed(policy, SCMP_SYS(clone3)) && !contains(policy->denied, SCMP_SYS(clone3)))
-		add_rule(&builder, SCMP_ACT_ERRNO(ENOSYS), SCMP_SYS(clone3));
+		add_rule(&filter, SCMP_ACT_ERRNO(ENOSYS), SCMP_SYS(clone3));
 	/* An errno of 0 skips the syscall, and makes it return 0. */
 	if (policy->fakes_ids)
-		add_rules_by_name(&builder, SCMP_ACT_ERRNO(0), faked_syscalls, policy->denied);
+		add_rules_by_name(&filter, SCMP_ACT_ERRNO(0), faked_syscalls, policy->denied);
 	if (policy->only_ids)
-		foreign_ids_refuse(*policy->only_ids, &builder.prologue);
+		foreign_ids_refuse(*policy->only_ids, &filter.prologue);
 	if (policy->setuid != SETUID_ALLOWED)
-		guard_setuid(&builder, policy);
+		guard_setuid(&filter, policy);
 	if (policy->pin_cpus)
-		add_rule(&builder, SCMP_ACT_ERRNO(EPERM), SCMP_SYS(sched_setaffinity));
+		add_rule(&filter, SCMP_ACT_ERRNO(EPERM), SCMP_SYS(sched_setaffinity));
 	if (policy->tag_rlimit >= 0)
-		guard_rlimit(&builder, policy->tag_rlimit);
-	return builder_finish(&builder, stack);
+		guard_rlimit(&filter, policy->tag_rlimit);
+	return filter_compile(&filter, state, stack);
 }
 
 int policy_compile_for_broker(struct buf *stack)
 {
-	scoped(builder_free) struct builder builder = builder_start(SCMP_ACT_ERRNO(ENOSYS));
+	scoped(filter_free) struct filter filter = { .default_action = SCMP_ACT_ERRNO(ENOSYS) };
 	const struct scmp_arg_cmp is_seccomp_request = SCMP_A1(
 		SCMP_CMP_MASKED_EQ, _IOC(0, UINT8_MAX, 0, 0), _IOC(0, SECCOMP_IOC_MAGIC, 0, 0));
 
-	use_binary_tree(&builder);
-	add_rules_by_name(&builder, SCMP_ACT_ALLOW, broker_syscalls, NULL);
-	add_rule_when(&builder, SCMP_ACT_ALLOW, SCMP_SYS(clone), ARG_HAS_BIT(0, CLONE_THREAD));
-	add_rule_when(&builder, SCMP_ACT_ALLOW, SCMP_SYS(ioctl), is_seccomp_request);
-	return builder_finish(&builder, stack);
+	filter.is_binary_tree = true;
+	add_rules_by_name(&filter, SCMP_ACT_ALLOW, broker_syscalls, NULL);
+	add_rule_when(&filter, SCMP_ACT_ALLOW, SCMP_SYS(clone), ARG_HAS_BIT(0, CLONE_THREAD));
+	add_rule_when(&filter, SCMP_ACT_ALLOW, SCMP_SYS(ioctl), is_seccomp_request);
+	return filter_compile(&filter, NULL, stack);
 }

@@ -1,4 +1,4 @@
-/* Compiles a jail's seccomp filters with libseccomp.
+/* The rules of a jail's seccomp filters.
  *
  * The keeper compiles them, and init or a command loads them (load.h), so they travel as a "filter
  * stack": a buffer of BPF programs, each preceded by its size in bytes as a size_t. The kernel runs
@@ -6,7 +6,7 @@
  * a notification to the broker, then allow.
  *
  * Every filter kills a process that makes a syscall by a foreign ABI, such as i386 on x86-64. The
- * functions here report by errno. */
+ * functions here report by errno, and their `state` is that of filter_compile() in filter.h. */
 #pragma once
 
 #include "base/buf.h"
@@ -15,7 +15,7 @@
 /* Appends the two filters that bind every process in a jail: the guards on arguments, and the
  * allow-list. The spec's extra syscalls are allowed too, and lose those guards that can be lifted.
  */
-int policy_compile(const struct spec *spec, struct buf *stack);
+int policy_compile(const struct spec *spec, const char *state, struct buf *stack);
 
 struct trap_policy {
 	/* Trap only what overlayfs does badly, which is renames and setting a path's times to the
@@ -27,7 +27,7 @@ struct trap_policy {
 
 /* Appends a filter that hands the broker every syscall that changes a file, and that lets no
  * later filter have a listener. */
-int policy_compile_traps(struct trap_policy policy, struct buf *stack);
+int policy_compile_traps(struct trap_policy policy, const char *state, struct buf *stack);
 
 /* What becomes of a syscall that would give a file the setuid or setgid bit. */
 enum setuid_policy {
@@ -52,7 +52,8 @@ struct command_policy {
 };
 
 /* Appends a single filter: it may deny seccomp(2) itself, so no other could follow it. */
-int policy_compile_for_command(const struct command_policy *policy, struct buf *stack);
+int policy_compile_for_command(const struct command_policy *policy, const char *state,
+			       struct buf *stack);
 
 /* Appends the broker's own allow-list. */
 int policy_compile_for_broker(struct buf *stack);

@@ -18,8 +18,10 @@ bool filter_permits_mounts(const struct spec *spec)
 	return spec->nested;
 }
 
-int filters_make(const struct rules *rules, struct filters *out, struct error *err)
+int filters_make(const struct mount_plan *plan, struct filters *out, struct error *err)
 {
+	const struct rules *rules = &plan->rules;
+	const char *state = plan->state_paths.at[0];
 	struct trap_policy traps = {
 		.is_minimal = rules->write_mode != WRITE_MIXED,
 		.traps_setuid = spec_has_writable_mounts(rules->spec),
@@ -29,9 +31,9 @@ int filters_make(const struct rules *rules, struct filters *out, struct error *e
 	if (tag_check_available(err) < 0)
 		return -1;
 	out->permit_mounts = filter_permits_mounts(rules->spec);
-	if (policy_compile(rules->spec, &out->jail) < 0)
+	if (policy_compile(rules->spec, state, &out->jail) < 0)
 		return fail_errno(err, "compile the seccomp filter");
-	if (policy_compile_traps(traps, &out->traps) < 0)
+	if (policy_compile_traps(traps, state, &out->traps) < 0)
 		return fail_errno(err, "compile the seccomp filter that traps syscalls");
 	return 0;
 }
@@ -81,7 +83,7 @@ int filter_make_for_command(const struct mount_plan *plan, const struct command_
 			log_is_on(&spec->log) && !traits->has_broker ? spec : NULL,
 	};
 
-	return policy_compile_for_command(&policy, out);
+	return policy_compile_for_command(&policy, plan->state_paths.at[0], out);
 }
 
 static int load_program(char *program, size_t size, unsigned flags)

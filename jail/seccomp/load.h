@@ -13,7 +13,7 @@ struct filters {
 
 /* Whether the spec allows a mount syscall, which Landlock's file-system rules would refuse. */
 bool filter_permits_mounts(const struct spec *spec);
-int filters_make(const struct rules *rules, struct filters *out, struct error *err);
+int filters_make(const struct mount_plan *plan, struct filters *out, struct error *err);
 void filters_free(struct filters *filters);
 
 struct command_traits {

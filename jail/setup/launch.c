@@ -17,6 +17,7 @@
 #include "jail/init/init.h"
 #include "jail/init_exe_path.h"
 #include "jail/protocol.h"
+#include "jail/seccomp/load.h"
 #include "netns/loopback.h"
 
 /* The builder needs only these. Init makes the others while the builder works. */
@@ -249,24 +250,26 @@ static int receive_from_init(const struct init_handle *init, enum message_type t
 	return fail(err, "%s", failure ?: MALFORMED_FROM_INIT);
 }
 
-static int send_setup(const struct init_handle *init, const struct mount_plan *plan,
-		      const struct filters *filters, struct error *err)
+int launch_send_setup(const struct init_handle *init, const struct mount_plan *plan,
+		      struct error *err)
 {
 	scoped(message_free) struct message setup = { .type = WITH_VERSION(INIT_SETUP) };
+	scoped(filters_free) struct filters filters = { 0 };
 
+	if (filters_make(plan, &filters, err) < 0)
+		return -1;
 	put_number(&setup, plan->identity.owner.uid);
 	put_number(&setup, plan->identity.owner.gid);
 	put_text(&setup, workspace_base(plan->spec));
-	put_number(&setup, filters->permit_mounts);
-	put_buf(&setup, &filters->jail);
-	put_buf(&setup, &filters->traps);
+	put_number(&setup, filters.permit_mounts);
+	put_buf(&setup, &filters.jail);
+	put_buf(&setup, &filters.traps);
 	vec_each(group, &plan->spec->groups)
 		put_number(&setup, *group);
 	return send_to_init(init, &setup, err);
 }
 
-int launch_init(struct jail *jail, const struct filters *filters, struct init_handle *out,
-		struct error *err)
+int launch_init(struct jail *jail, struct init_handle *out, struct error *err)
 {
 	int ends[2];
 
@@ -289,9 +292,7 @@ int launch_init(struct jail *jail, const struct filters *filters, struct init_ha
 	}
 	if (userns_map_child(out->pid, err) < 0)
 		return -1;
-	if (send_to_init(out, &(struct message){ .type = INIT_MAPPED }, err) < 0)
-		return -1;
-	return send_setup(out, &jail->mount_plan, filters, err);
+	return send_to_init(out, &(struct message){ .type = INIT_MAPPED }, err);
 }
 
 int launch_await_stage(const struct init_handle *init, struct root *root, int *exec_pipe,

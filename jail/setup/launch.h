@@ -18,9 +18,11 @@ struct init_handle {
 
 #define NO_INIT ((struct init_handle){ .pidfd = -1, .socket = -1 })
 
-/* K6. Clones init, writes its id maps, and sends INIT_MAPPED and INIT_SETUP. Does not wait. */
-int launch_init(struct jail *jail, const struct filters *filters, struct init_handle *out,
-		struct error *err);
+/* K6. Clones init, writes its id maps, and sends INIT_MAPPED. Does not wait. */
+int launch_init(struct jail *jail, struct init_handle *out, struct error *err);
+/* K7a. Sends INIT_SETUP, with the seccomp filters. */
+int launch_send_setup(const struct init_handle *init, const struct mount_plan *plan,
+		      struct error *err);
 /* B4. Receives INIT_STAGED. `exec_pipe` reaches end of file once init has been executed and no
  * longer needs the host's files. */
 int launch_await_stage(const struct init_handle *init, struct root *root, int *exec_pipe,
