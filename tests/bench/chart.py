@@ -6,7 +6,7 @@ from pathlib import Path
 from xml.sax.saxutils import escape
 
 from living import EXEC
-from starting import BESIDE_SRT, COLD_START, LARGE_START
+from starting import BESIDE_SRT, LARGE_START, START_CPU, START_IN_A_ROW, START_RATE
 
 WIDTH, BARS_FROM, BAR_ROOM, ROW = 680, 190, 390, 24
 STYLE = """
@@ -14,14 +14,17 @@ text { font: 13px system-ui, sans-serif; fill: #1f2328 }
 .title { font-weight: 600 } .name { text-anchor: end }
 .ours { fill: #0969da } .theirs { fill: #8c959f }
 """
+SANDBOXES = {
+    "stockade": "Stockade",
+    "bubblewrap": "bubblewrap",
+    "nsjail": "nsjail",
+    "floor.c": "floor.c",
+}
 # Each panel's bars, as {contender: label}.
 PANELS = {
-    COLD_START: {
-        "bare": "no jail",
-        "floor.c": "floor.c",
-        "stockade": "Stockade",
-        "bubblewrap": "bubblewrap",
-    },
+    START_CPU: SANDBOXES,
+    START_RATE: SANDBOXES,
+    START_IN_A_ROW: SANDBOXES,
     BESIDE_SRT: {"stockade": "Stockade", "srt": "srt"},
     LARGE_START: {
         "stored codebase": "Stockade, stored codebase",
@@ -33,15 +36,17 @@ PANELS = {
 
 
 def draw_panel(title, bars, top):
-    """Each panel has its own scale, from zero."""
+    """Each panel has its own scale, from zero, and its best bar first."""
+    is_rate = title == START_RATE
     yield f'<text class="title" x="12" y="{top}">{escape(title)}</text>'
-    for row, (label, seconds) in enumerate(sorted(bars.items(), key=lambda bar: bar[1]), 1):
-        y, length = top + row * ROW, BAR_ROOM * seconds / max(bars.values())
+    for row, label in enumerate(sorted(bars, key=bars.get, reverse=is_rate), 1):
+        y, length = top + row * ROW, BAR_ROOM * bars[label] / max(bars.values())
+        amount = f"{bars[label]:,.0f}" if is_rate else f"{bars[label] * 1e3:.1f} ms"
         kind = "ours" if label.startswith("Stockade") else "theirs"
         yield f'<text class="name" x="{BARS_FROM - 8}" y="{y}">{escape(label)}</text>'
         box = f'x="{BARS_FROM}" y="{y - 13}" width="{length:.1f}" height="17"'
         yield f'<rect class="{kind}" {box}/>'
-        yield f'<text x="{BARS_FROM + length + 6:.1f}" y="{y}">{seconds * 1e3:.1f} ms</text>'
+        yield f'<text x="{BARS_FROM + length + 6:.1f}" y="{y}">{amount}</text>'
 
 
 def draw(results):

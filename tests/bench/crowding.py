@@ -6,19 +6,12 @@ import socket
 import statistics
 import subprocess
 import time
-from pathlib import Path
 
-from measure import ENV, HERE, STOCKADE, output, report
+from measure import ENV, HERE, STOCKADE, machine_cpu, output, report
 from server import SOCKET, connect, request
 
 SIZES = (10, 1000, 10000)
 ROUNDS = 60
-
-
-def busy_seconds():
-    """Of all CPUs, so that it includes what the server leaves to other processes."""
-    user, nice, system = map(int, Path("/proc/stat").read_text().split()[1:4])
-    return (user + nice + system) / 100
 
 
 def kinds(ask, box):
@@ -47,16 +40,20 @@ def metrics():
         assert b"stockade_sandboxes" in connection.makefile("rb").read()
 
 
-def cost(once):
-    """The median time of one, and the mean CPU time of the machine."""
-    once()
-    times, began, cpu = [], time.monotonic(), busy_seconds()
+def time_many(once):
+    times, began = [], time.monotonic()
     while len(times) < ROUNDS or time.monotonic() < began + 1:
         start = time.perf_counter()
         once()
         times.append(time.perf_counter() - start)
-    time.sleep(0.1)
-    return statistics.median(times), (busy_seconds() - cpu) / len(times)
+    return times
+
+
+def cost(once):
+    """The median time of one, and the mean CPU time of the machine."""
+    once()
+    times, cpu = machine_cpu(lambda: time_many(once))
+    return statistics.median(times), cpu / len(times)
 
 
 def measure(ask):

@@ -14,8 +14,10 @@ ENV = {
     "HOME": str(HERE),
     "STOCKADE_HOME": str(HERE / "state"),
 }
-# What this run has found: {title: {contender: seconds}}, and (title, value, limit, is met).
+# What this run has found: {title: {contender: value}}. Times are in seconds.
 MEDIANS = {}
+# The unit of /proc/stat, in seconds.
+TICK = 1 / os.sysconf("SC_CLK_TCK")
 
 
 @functools.cache
@@ -79,19 +81,56 @@ def cold_start(*flags):
     return wall_time(STOCKADE, "run", "--rm", *flags, "--", "/bin/true")
 
 
-def race(contenders, rounds, rest=0.02):
-    """Median seconds by name, less a first round. In the rest, the last one's teardown ends."""
+def busy_ticks():
+    """Interrupts count, as the kernel frees much of a jail in RCU callbacks."""
+    user, nice, system, _, _, irq, softirq = map(int, Path("/proc/stat").read_text().split()[1:8])
+    return user + nice + system + irq + softirq
+
+
+def settle():
+    """Waits, for two seconds at most, until the machine is idle. Returns its busy ticks."""
+    ticks = busy_ticks()
+    for _ in range(10):
+        time.sleep(0.2)
+        before, ticks = ticks, busy_ticks()
+        if ticks - before <= 1:
+            break
+    return ticks
+
+
+def machine_cpu(work):
+    """The work's result, and the seconds that all CPUs were busy from its start until they were
+    idle again. That includes whatever it leaves to other processes and to the kernel."""
+    before = busy_ticks()
+    result = work()
+    return result, (settle() - before) * TICK
+
+
+def alternate(contenders, rounds, rest=0.02):
+    """The results by name. Each round begins with the next contender, and in the rest, the last
+    one's teardown ends."""
     samples = {name: [] for name in contenders}
     names = list(contenders)
-    for turn in range(rounds + 1):
+    for turn in range(rounds):
         for name in names[turn % len(names) :] + names[: turn % len(names)]:
             time.sleep(rest)
             samples[name].append(contenders[name]())
+    return samples
+
+
+def race(contenders, rounds, rest=0.02):
+    """Median seconds by name, less a first round."""
+    samples = alternate(contenders, rounds + 1, rest)
     return {name: statistics.median(times[1:]) for name, times in samples.items()}
 
 
+def column(samples, key):
+    """The median of one figure by name, where each result is a dict of several."""
+    return {name: statistics.median(each[key] for each in found) for name, found in samples.items()}
+
+
 def report(title, medians, against, unit="ms"):
-    scale = {"s": 1, "ms": 1e3, "us": 1e6, "KiB": 1 / 1024}[unit]
+    scale = {"s": 1, "ms": 1e3, "us": 1e6, "KiB": 1 / 1024, "a second": 1}[unit]
     MEDIANS[title] = medians
     print(f"\n{title}")
     for name, value in medians.items():

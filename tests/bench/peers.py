@@ -43,6 +43,38 @@ def bubblewrap(tree, layers=None):
     ]
 
 
+def nsjail(tree):
+    """It gets the same seven namespaces, with loopback up, and the root that bubblewrap gets:
+    /usr read-only, /proc, an empty /tmp, and a /dev with six devices and a devpts. It also has its
+    default rlimits, and a seccomp filter that refuses eight syscalls.
+
+    Its overlay on the tree is read-only, which saves it some work: no option of nsjail makes an
+    upper and a work directory for each start. It lacks rules, a scan for secrets, Landlock, /etc,
+    a cgroup, and an init: the command is process 1.
+    """
+    if not shutil.which("nsjail"):
+        return skip("nsjail: it is not installed")
+    # An overlay with no upper layer needs two lower ones.
+    empty = HERE / "empty-layer"
+    empty.mkdir(exist_ok=True)
+    devices = ("null", "zero", "full", "random", "urandom", "tty")
+    refused = "ptrace, mount, unshare, setns, bpf, keyctl, perf_event_open, userfaultfd"
+    argv = [
+        # By default it would run the command at the lowest priority.
+        *(shutil.which("nsjail"), "--mode=o", "--quiet", "--nice_level=0"),
+        "--bindmount_ro=/usr",
+        *(f"--symlink=usr/{name}:/{name}" for name in ("bin", "lib", "lib64")),
+        *(f"--bindmount=/dev/{name}" for name in devices),
+        "--mount=none:/dev/pts:devpts:newinstance",
+        "--mount=none:/tmp:tmpfs",
+        f"--mount=none:/workspace:overlay:userxattr,lowerdir={empty}:{tree}",
+        f"--seccomp_string=ERRNO(1) {{ {refused} }} DEFAULT ALLOW",
+        *("--cwd=/workspace", "--"),
+    ]
+    trial = subprocess.run([*argv, "/bin/true"], env=ENV, capture_output=True, text=True)
+    return skip(f"nsjail: {trial.stderr.strip()}") if trial.returncode else argv
+
+
 @functools.cache
 def srt(tree):
     """Anthropic's sandbox runtime, with no allowed domains. It works in the current directory."""

@@ -2,26 +2,40 @@
 
 import contextlib
 import itertools
+import multiprocessing
 import shutil
 import time
+from concurrent.futures import ProcessPoolExecutor
 
 import peers
 from measure import (
     HERE,
     STOCKADE,
+    alternate,
     cold_start,
+    column,
+    figure,
     large_tree,
+    machine_cpu,
     race,
     report,
+    settle,
     small_tree,
     stockade,
     stored,
     wall_time,
 )
 
-COLD_START = "Cold start of /bin/true, 100 files"
-BESIDE_SRT = "The same, beside srt"
+START_CPU = "The whole machine's CPU time for a start of /bin/true, teardown included"
+START_RATE = "Starts a second, 4 at once (more is better)"
+START_IN_A_ROW = "Time for one start, in a row of them"
+IDLE_START = "Time for a single start, on an idle machine"
+BESIDE_SRT = "A single start, beside srt"
 LARGE_START = "Cold start, 50,000 files in 5,000 directories"
+ROUNDS = 5
+# A row keeps at least one CPU busy, so it lasts 150 ticks of /proc/stat or more.
+ROW_SECONDS = 1.5
+AT_ONCE, AT_ONCE_SECONDS = 4, 1
 
 
 def bubblewrap_start(tree):
@@ -30,30 +44,59 @@ def bubblewrap_start(tree):
     return {"bubblewrap": wall_time(*peer, "/bin/true")} if peer else {}
 
 
-def in_a_row(contender, count=25):
-    """With no rest, each start also pays for the teardown of the one before."""
+def repeat(argv, seconds):
+    """Runs the command again and again, with no pause. Returns how often, and how long it took."""
+    once, count, began = wall_time(*argv), 0, time.perf_counter()
+    while (elapsed := time.perf_counter() - began) < seconds:
+        once()
+        count += 1
+    return count, elapsed
+
+
+def rate_at_once(argv):
+    """Each row has a process of its own, as posix_spawn() holds Python's global lock."""
+    with ProcessPoolExecutor(AT_ONCE, multiprocessing.get_context("fork")) as pool:
+        rows = [pool.submit(repeat, argv, AT_ONCE_SECONDS) for _ in range(AT_ONCE)]
+    return sum(count / elapsed for count, elapsed in (row.result() for row in rows))
+
+
+def under_load(argv):
+    """A contender with several figures. Each start runs beside the teardown of earlier ones."""
 
     def once():
-        began = time.perf_counter()
-        for _ in range(count):
-            contender()
-        return (time.perf_counter() - began) / count
+        settle()
+        own_cpu = time.process_time()
+        (count, elapsed), cpu = machine_cpu(lambda: repeat(argv, ROW_SECONDS))
+        own_cpu = time.process_time() - own_cpu
+        row = {"cpu": cpu / count, "time": elapsed / count, "driver": own_cpu / count}
+        return {**row, "rate": rate_at_once(argv)}
 
     return once
 
 
 def start():
     tree = small_tree()
-    sandboxes = {"stockade": cold_start("-C", tree), **bubblewrap_start(tree)}
-    yardsticks = {
-        "floor.c": wall_time(str(HERE / "floor"), tree, "/bin/true"),
-        "bare": wall_time("/bin/true"),
+    sandboxes = {
+        "stockade": [STOCKADE, "run", "--rm", "-C", tree, "--"],
+        "bubblewrap": peers.bubblewrap(tree),
+        "nsjail": peers.nsjail(tree),
+        "floor.c": [str(HERE / "floor"), tree],
     }
-    report(COLD_START, race({**sandboxes, **yardsticks}, 200), ["bubblewrap", "floor.c"])
-    rows = {name: in_a_row(contender) for name, contender in sandboxes.items()}
-    report("The same, 25 in a row with no rest", race(rows, 9, rest=0.2), ["bubblewrap"])
+    commands = {name: [*prefix, "/bin/true"] for name, prefix in sandboxes.items() if prefix}
+    singles = {name: wall_time(*argv) for name, argv in commands.items()}
+    # These come first, as they also warm the caches.
+    idle = race({**singles, "bare": wall_time("/bin/true")}, 100)
+    samples = alternate({name: under_load(argv) for name, argv in commands.items()}, ROUNDS)
+    against = ["bubblewrap", "floor.c"]
+    report(START_CPU, column(samples, "cpu"), against)
+    figure(
+        "Of that, this program's own, in ms at most", max(column(samples, "driver").values()) * 1e3
+    )
+    report(START_RATE, column(samples, "rate"), against, "a second")
+    report(START_IN_A_ROW, column(samples, "time"), against)
+    report(IDLE_START, idle, against)
     if peer := peers.srt(tree):
-        pair = {"stockade": sandboxes["stockade"]}
+        pair = {"stockade": singles["stockade"]}
         pair["srt"] = wall_time(*peer, "/bin/true", env=peers.SRT_ENV)
         with contextlib.chdir(tree):
             report(BESIDE_SRT, race(pair, 9, rest=0.1), ["stockade"])
