@@ -16,6 +16,7 @@ from crowding import crowd
 from gateway import gateway
 from measure import HERE, MEDIANS
 from network import network
+from project import project
 from server import server
 from tenfold import tenfold
 
@@ -37,6 +38,7 @@ USUAL = {
     "unpack": working.unpack,
     "stream": working.stream,
     "broker": working.broker,
+    "project": project,
     "network": network,
     "gateway": gateway,
     "server": server,
