@@ -34,18 +34,13 @@ char *describe_state(const struct jail *jail)
 	return run ? xformat("%s (%s)", state_name(jail), run) : xstrdup(state_name(jail));
 }
 
-static bool is_frozen(const struct record *record)
-{
-	return record->codebase && record->stored;
-}
-
 char *describe_codebase(const struct jail *jail)
 {
 	const struct record *record = &jail->record;
 	const char *codebase = jail->spec.image_codebase ?: record->codebase ?: record->stored;
 	struct buf text = { 0 };
 
-	buf_printf(&text, "%s%s", codebase ?: "", is_frozen(record) ? " (frozen)" : "");
+	buf_printf(&text, "%s%s", codebase ?: "", record_is_frozen(record) ? " (frozen)" : "");
 	if (jail->spec.image)
 		buf_printf(&text, " (%s %s)", jail->spec.image_codebase ? "in" : "on",
 			   jail->spec.image);
@@ -77,7 +72,7 @@ json_t *jail_json(const struct jail *jail)
 	json_object_set_new(json, "created", json_string(created));
 	json_object_set_new(json, "expires", json_text(expires));
 	json_object_set_new(json, "codebase", json_text(record->codebase ?: record->stored));
-	json_object_set_new(json, "frozen", json_boolean(is_frozen(record)));
+	json_object_set_new(json, "frozen", json_boolean(record_is_frozen(record)));
 	json_object_set_new(json, "labels", labels);
 	if (jail->record.image)
 		add_image_json(jail, json);

@@ -46,9 +46,7 @@ static bool has_entries(int layer)
 /* The directory on the host that a volume lies over; or NULL if it needs no search. */
 static const struct mount_entry *overlay_of(const struct jail *jail, const char *volume)
 {
-	bool is_frozen = record_codebase_kind(&jail->record) == CODEBASE_FROZEN;
-
-	if (is_frozen && streq(volume, VOLUME_WORKSPACE))
+	if (record_is_frozen(&jail->record) && streq(volume, VOLUME_WORKSPACE))
 		return NULL;
 	vec_each(entry, &jail->mount_plan.mount_entries)
 		if (entry->volume && streq(entry->volume, volume))

@@ -299,7 +299,7 @@ void refresher_prune_applied(const struct refresher *refresher, bool is_working)
 	const struct layers *layers = &pruner.layers;
 
 	/* A frozen jail works on its own copy, which an apply does not change. */
-	if (record_codebase_kind(&jail->record) == CODEBASE_FROZEN)
+	if (record_is_frozen(&jail->record))
 		return;
 	pruner.bases_dir = jail_lock_bases(jail, LOCK_NB, &pruner.layers, &pruner.bases);
 	if (pruner.bases_dir < 0)

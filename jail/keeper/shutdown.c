@@ -165,7 +165,7 @@ static void clean_store(const struct keeper *keeper, bool was_discarded)
 	bool may_have_shared = jail->record.stored || jail->record.layer_list.count ||
 			       !keeper->options.ends_with_client;
 
-	if (!was_discarded && record_codebase_kind(&jail->record) == CODEBASE_FROZEN)
+	if (!was_discarded && record_is_frozen(&jail->record))
 		freeze_prepare_next(jail->store, jail->record.stored);
 	if (was_discarded && may_have_shared)
 		store_gc(jail->store);

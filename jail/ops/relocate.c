@@ -20,11 +20,6 @@ struct new_roots {
 	struct directory_id git; /* a linked worktree's main git directory; or zero */
 };
 
-static bool is_frozen(const struct jail *jail)
-{
-	return record_codebase_kind(&jail->record) == CODEBASE_FROZEN;
-}
-
 static struct directory_id id_at(const char *path)
 {
 	autoclose int dir = open_dir(AT_FDCWD, path);
@@ -41,7 +36,7 @@ static struct directory_id workspace_id(const struct jail *jail, const struct ba
 
 	if (root)
 		return root->id;
-	if (!is_frozen(jail))
+	if (!record_is_frozen(&jail->record))
 		return (struct directory_id){ 0 };
 	path = stored_tree_path(jail->store->path, jail->record.stored);
 	copy = open_dir(AT_FDCWD, path);
@@ -54,7 +49,7 @@ static bool needs_new_ids(const struct jail *jail, const struct bases *bases,
 	const struct base *git = bases_find(bases, VOLUME_GIT, "");
 
 	/* A live jail with no layers gets its bases from whichever directory it first writes to. */
-	if (!bases->layer_count && !is_frozen(jail))
+	if (!bases->layer_count && !record_is_frozen(&jail->record))
 		return false;
 	if (git && roots->git.inode && !directory_id_equal(git->id, roots->git))
 		return true;
@@ -323,7 +318,7 @@ struct directory_id jail_relocated_id(const struct jail *jail)
 	const struct base *root = NULL;
 	struct error ignored;
 
-	if (is_frozen(jail) && read_bases(jail, NULL, &opened, &ignored) == 0)
+	if (record_is_frozen(&jail->record) && read_bases(jail, NULL, &opened, &ignored) == 0)
 		root = bases_find(&opened.bases, VOLUME_WORKSPACE, "");
 	return root ? root->id : (struct directory_id){ 0 };
 }

@@ -53,7 +53,7 @@ static int read_target(const struct jail *jail, const char *label, struct snapsh
 	if (label)
 		return snapshot_read_checked(jail, label, out, err);
 	/* A frozen copy is as old as the jail, whatever is reset. */
-	if (record_codebase_kind(&jail->record) == CODEBASE_FROZEN)
+	if (record_is_frozen(&jail->record))
 		out->layer_list.baseline_ns = jail->record.layer_list.baseline_ns;
 	return 0;
 }

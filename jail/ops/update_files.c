@@ -218,7 +218,7 @@ int update_rules_and_mounts(struct jail *jail, const struct record *record, cons
 	if (spec->rules.count == jail->spec.rules.count)
 		return 0;
 	enter_userns_for_layers();
-	if (record_codebase_kind(record) == CODEBASE_FROZEN)
+	if (record_is_frozen(record))
 		warn_of_what_the_copy_lacks(jail, spec, notices);
 	warn_of_own_files(jail, spec, notices);
 	return 0;

@@ -18,18 +18,13 @@ static const struct spec *spec_of(const struct jail *jail)
 	return jail->mount_plan.spec ?: &jail->spec;
 }
 
-static bool is_frozen(const struct jail *jail)
-{
-	return record_codebase_kind(&jail->record) == CODEBASE_FROZEN;
-}
-
 /* A frozen jail whose directory is gone is compared with its copy. */
 char *jail_host_path(const struct jail *jail)
 {
 	const struct record *record = &jail->record;
 	autofree char *tree = NULL;
 
-	if (record->codebase && (!is_frozen(jail) || access(record->codebase, F_OK) == 0))
+	if (record->codebase && (!record_is_frozen(record) || access(record->codebase, F_OK) == 0))
 		return xstrdup(record->codebase);
 	if (spec_of(jail)->image_codebase)
 		return image_tree_host_path(spec_of(jail), spec_of(jail)->image_codebase);
@@ -99,7 +94,7 @@ static int add_workspace(const struct jail *jail, const struct changeset_options
 	/* An image never changes, so it is its own frozen copy. */
 	if (spec_of(jail)->image_codebase)
 		copy = xstrdup(workspace->host_path);
-	else if (live && is_frozen(jail) && streq(workspace->host_path, live))
+	else if (live && record_is_frozen(&jail->record) && streq(workspace->host_path, live))
 		copy = stored_tree_path(jail->store->path, jail->record.stored);
 	else
 		return 0;

@@ -30,7 +30,7 @@ int jail_lock_bases(const struct jail *jail, int how, struct layers *layers, str
 /* A frozen copy never gets what was applied, so the layers have to keep that. */
 int jail_mark_needs_prune(const struct jail *jail)
 {
-	if (record_codebase_kind(&jail->record) == CODEBASE_FROZEN)
+	if (record_is_frozen(&jail->record))
 		return 0;
 	return create_file(jail->dir, NEEDS_PRUNE_FILE, 0600, "");
 }
@@ -121,13 +121,12 @@ static int rebuild_layers(struct jail *jail, const struct rules *scanned, struct
 /* The bases keep diff and apply right without it, so a failure does not stop the jail. */
 void jail_prune_applied(struct jail *jail, const struct rules *scanned, strings *notices)
 {
-	bool is_frozen = record_codebase_kind(&jail->record) == CODEBASE_FROZEN;
 	struct error err;
 
 	if (!jail_needs_prune(jail))
 		return;
 	/* The first release marked frozen jails too. */
-	if (!is_frozen && rebuild_layers(jail, scanned, &err) < 0) {
+	if (!record_is_frozen(&jail->record) && rebuild_layers(jail, scanned, &err) < 0) {
 		strings_take(notices, xformat("the jail keeps its own copies of what was applied, "
 					      "and will not see the host's edits to them: %s",
 					      error_message(&err)));

@@ -23,11 +23,9 @@ static int add_recorded_at_freeze(const struct jail *jail, struct rules *rules, 
 
 int verdicts_add_recorded(const struct jail *jail, struct rules *rules, struct error *err)
 {
-	bool is_frozen = jail->record.codebase && jail->record.stored;
-
 	if (derived_rules_read(jail->dir, rules, err) < 0)
 		return -1;
-	return is_frozen ? add_recorded_at_freeze(jail, rules, err) : 0;
+	return record_is_frozen(&jail->record) ? add_recorded_at_freeze(jail, rules, err) : 0;
 }
 
 void verdicts_hide_inside(struct rules *rules, const char *root, const char *hidden,

@@ -58,8 +58,7 @@ static bool has_unsynced_snapshot(const struct jail *jail)
 static bool describe_reboot(const struct jail *jail, struct error *out)
 {
 	const struct record *record = &jail->record;
-	bool has_unsynced_copy =
-		record_codebase_kind(record) == CODEBASE_FROZEN && !record->synced_ns;
+	bool has_unsynced_copy = record_is_frozen(record) && !record->synced_ns;
 	bool in_snapshots = has_unsynced_snapshot(jail);
 
 	if (!has_unsynced_copy && !in_snapshots && !has_unsynced_layer(jail) &&

@@ -44,6 +44,11 @@ enum codebase_kind {
 
 enum codebase_kind record_codebase_kind(const struct record *record);
 
+static inline bool record_is_frozen(const struct record *record)
+{
+	return record_codebase_kind(record) == CODEBASE_FROZEN;
+}
+
 /* The settings are stored with the preset's rules spelt out, so a jail's rules never change.
  * Every change to a jail's settings passes through here, so this is what refuses one that exceeds
  * the --only-config file that the jail was made under. */
