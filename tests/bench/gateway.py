@@ -14,10 +14,9 @@ import subprocess
 import sys
 import time
 
-from measure import ENV, HERE, STOCKADE, figure, make_tree, race, report
-from network import NAME, SERVER, in_own_network
+from measure import ENV, HERE, figure, report
+from network import NAME, PYTHON, SERVER, in_jail, in_own_network, processes, race_clients
 
-FILES = ("gateway.py", "network.py", "measure.py")
 BULK = 1 << 29
 CHUNK = 128 << 10
 
@@ -80,43 +79,19 @@ def make_certificate():
 
 
 def compare():
-    tree, started = make_tree("gateway", directories=1, files_each=1), []
     env = {**ENV, "API_KEY": "sk-0123456789abcdef", "SSL_CERT_FILE": str(HERE / "site.crt")}
-
-    def start(*argv):
-        pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
-        started.append(subprocess.Popen(argv, env=env, text=True, **pipes))
-        assert started[-1].stdout.readline() == "ready\n"
-        return started[-1]
-
-    def contender(process, order):
-        def once():
-            print(order, file=process.stdin, flush=True)
-            return float(process.stdout.readline())
-
-        return once
-
+    outside, inside = (*PYTHON, __file__), in_jail("gateway.py", "--credential", f"API_KEY={NAME}")
     make_certificate()
-    python, mounts = (sys.executable, "-B"), [f"--mount-ro={HERE}/{f}:/bench/{f}" for f in FILES]
-    jail = (STOCKADE, "run", "--rm", "-C", tree, *mounts, "--credential", f"API_KEY={NAME}", "--")
-    try:
-        start(*python, __file__, "serve")
-        clients = {
-            "direct": start(*python, __file__, "client"),
-            "--credential": start(*jail, *python, "/bench/gateway.py", "client"),
-        }
+    with processes(env) as start:
+        start(*outside, "serve")
+        clients = {"direct": start(*outside, "client"), "--credential": start(*inside, "client")}
         for title, order, rounds, unit in (
             ("A request on a kept-alive HTTPS connection", "/ 200", 30, "us"),
             ("A request on a new HTTPS connection", "/once 10", 10, "ms"),
             ("Downloading 512 MiB over HTTPS", "/bulk 1", 7, "ms"),
         ):
-            contenders = {name: contender(process, order) for name, process in clients.items()}
-            medians = report(title, race(contenders, rounds), ["direct"], unit)
+            medians = report(title, race_clients(clients, order, rounds), ["direct"], unit)
         figure("% of the direct rate", 100 * medians["direct"] / medians["--credential"])
-    finally:
-        for process in started:
-            process.terminate()
-            process.wait()
 
 
 def gateway():

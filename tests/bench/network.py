@@ -3,6 +3,8 @@
 This file also plays the server and the client, on either side of a jail's wall.
 """
 
+import contextlib
+import functools
 import os
 import socket
 import statistics
@@ -13,7 +15,8 @@ import time
 from measure import ENV, HERE, STOCKADE, make_tree, race, report
 
 SERVER, NAME = "192.0.2.1", "site.test"
-FILES = ("network.py", "measure.py")
+PYTHON = (sys.executable, "-B")
+FILES = ("gateway.py", "network.py", "measure.py")
 BULK = 1 << 30
 CHUNK = 128 << 10
 REQUEST = f"GET /%s HTTP/1.1\r\nHost: {NAME}\r\n\r\n".encode()
@@ -68,52 +71,67 @@ def client(host, port):
         print(statistics.median(samples), flush=True)
 
 
-def compare():
-    tree, started = make_tree("network", directories=1, files_each=1), []
+@contextlib.contextmanager
+def processes(env=ENV):
+    """Yields a function that starts a server or a client, and waits until it is ready."""
+    started = []
 
-    def start(*role, jail=None):
-        argv = [sys.executable, "-B", __file__, *role]
-        if jail:
-            mounts = [f"--mount-ro={HERE}/{name}:/bench/{name}" for name in FILES]
-            argv[2] = "/bench/network.py"
-            argv = [STOCKADE, "run", "--rm", "-C", tree, *mounts, *jail, "--", *argv]
+    def start(*argv):
         pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
-        started.append(subprocess.Popen(argv, env=ENV, text=True, **pipes))
+        started.append(subprocess.Popen(argv, env=env, text=True, **pipes))
         assert started[-1].stdout.readline() == "ready\n"
         return started[-1]
 
-    def contender(process, order):
-        def once():
-            print(order, file=process.stdin, flush=True)
-            return float(process.stdout.readline())
-
-        return once
-
     try:
-        start("serve", "0.0.0.0", "80")
-        start("serve", "127.0.0.1", "8000", jail=("--publish", "8000"))
-        clients = {
-            "direct": start("client", SERVER, "80"),
-            "--allow": start("client", NAME, "80", jail=("--allow", NAME)),
-            "--host-port": start("client", "127.0.0.1", "80", jail=("--host-port", "80")),
-            "--publish": start("client", "127.0.0.1", "8000"),
-        }
-        for title, order, rounds, unit in (
-            ("Receiving 1 GiB over one connection", "bulk 1", 9, "ms"),
-            ("Connecting, asking, and getting a first byte", "byte 100", 30, "us"),
-        ):
-            contenders = {name: contender(process, order) for name, process in clients.items()}
-            report(title, race(contenders, rounds), ["direct"], unit)
+        yield start
     finally:
         for process in started:
             process.terminate()
             process.wait()
 
 
+def race_clients(clients, order, rounds):
+    """A client reads an order from its stdin, and answers with the seconds that it took."""
+
+    def contender(process):
+        def once():
+            print(order, file=process.stdin, flush=True)
+            return float(process.stdout.readline())
+
+        return once
+
+    return race({name: contender(process) for name, process in clients.items()}, rounds)
+
+
+def in_jail(script, *flags):
+    """The command that runs this script or gateway.py in a jail."""
+    tree = make_tree(f"tree-for-{script}", directories=1, files_each=1)
+    mounts = [f"--mount-ro={HERE}/{name}:/bench/{name}" for name in FILES]
+    return STOCKADE, "run", "--rm", "-C", tree, *mounts, *flags, "--", *PYTHON, f"/bench/{script}"
+
+
+def compare():
+    outside, inside = (*PYTHON, __file__), functools.partial(in_jail, "network.py")
+    with processes() as start:
+        start(*outside, "serve", "0.0.0.0", "80")
+        start(*inside("--publish", "8000"), "serve", "127.0.0.1", "8000")
+        clients = {
+            "direct": start(*outside, "client", SERVER, "80"),
+            "--allow": start(*inside("--allow", NAME), "client", NAME, "80"),
+            "--host-port": start(*inside("--host-port", "80"), "client", "127.0.0.1", "80"),
+            "--publish": start(*outside, "client", "127.0.0.1", "8000"),
+        }
+        for title, order, rounds, unit in (
+            ("Receiving 1 GiB over one connection", "bulk 1", 9, "ms"),
+            ("Connecting, asking, and getting a first byte", "byte 100", 30, "us"),
+        ):
+            report(title, race_clients(clients, order, rounds), ["direct"], unit)
+
+
 def in_own_network(script):
     """Runs the script's `compare` where NAME leads to SERVER, on loopback."""
     as_user = ("--map-current-user", "--keep-caps") if os.geteuid() else ()
-    argv = ("sh", "-c", SET_UP, "sh", sys.executable, "-B", script, "compare")
+    argv = ("sh", "-c", SET_UP, "sh", *PYTHON, script, "compare")
     sys.stdout.flush()
     subprocess.run(("unshare", "-n", "-m", *as_user, *argv), cwd=HERE, check=True)
 
