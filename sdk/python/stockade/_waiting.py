@@ -19,6 +19,8 @@ Undo = Callable[[T], Awaitable[None]]
 class Waiter:
     """Waits in asyncio's running loop."""
 
+    is_cancellable = True
+
     async def ready(self, fd: int, writing: bool) -> None:
         loop = asyncio.get_running_loop()
         event = asyncio.Event()
@@ -52,6 +54,8 @@ class Waiter:
 
         While `may_abandon` says that the work has left nothing yet, it is cancelled at once.
         """
+        if not self.is_cancellable:
+            return await work
         task = asyncio.ensure_future(work)
         try:
             return await asyncio.shield(task)
@@ -73,30 +77,26 @@ async def _outlast(task: asyncio.Future[Any]) -> None:
         task.exception()
 
 
+def _poll(fd: int, events: int, milliseconds: float | None = None) -> bool:
+    poller = select.poll()
+    poller.register(fd, events)
+    return bool(poller.poll(milliseconds))
+
+
 class BlockingWaiter(Waiter):
+    is_cancellable = False
+
     async def ready(self, fd: int, writing: bool) -> None:
-        poller = select.poll()
-        poller.register(fd, select.POLLOUT if writing else select.POLLIN)
-        poller.poll()
+        _poll(fd, select.POLLOUT if writing else select.POLLIN)
 
     async def readable_within(self, fd: int, seconds: float) -> bool:
-        poller = select.poll()
-        poller.register(fd, select.POLLIN)
-        return bool(poller.poll(seconds * 1000))
+        return _poll(fd, select.POLLIN, seconds * 1000)
 
     async def pause(self, seconds: float) -> None:
         select.poll().poll(seconds * 1000)
 
     async def call(self, function: Callable[[], T]) -> T:
         return function()
-
-    async def uninterrupted(
-        self,
-        work: Coroutine[Any, Any, T],
-        undo: Undo[T] | None = None,
-        may_abandon: Callable[[], bool] | None = None,
-    ) -> T:
-        return await work
 
 
 def finish(work: Any) -> Any:
