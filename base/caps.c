@@ -115,15 +115,23 @@ int caps_drop_with_groups(struct owner owner, const group_ids *groups, unsigned 
 	return prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0);
 }
 
-int caps_limit_root(unsigned kept)
+static int limit_caps(struct owner owner, unsigned kept)
 {
-	const struct owner root = { .uid = 0, .gid = 0 };
-
 	if (reduce_bounding_set(kept) < 0)
 		return -1;
 	if (caps_set(kept, kept) < 0)
 		return -1;
-	return verify_dropped(root, kept);
+	return verify_dropped(owner, kept);
+}
+
+int caps_limit_root(unsigned kept)
+{
+	return limit_caps((struct owner){ .uid = 0, .gid = 0 }, kept);
+}
+
+int caps_clear(void)
+{
+	return limit_caps((struct owner){ .uid = geteuid(), .gid = getegid() }, 0);
 }
 
 int caps_set(unsigned effective, unsigned permitted)

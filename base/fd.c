@@ -337,3 +337,11 @@ int pread_all(int fd, size_t limit, struct buf *out)
 	buf_resize(out, start + (size_t)got);
 	return (size_t)got == size ? 0 : fail_with(EIO);
 }
+
+bool fds_are_same_file(int a, int b)
+{
+	struct stat first, second;
+
+	return fstat(a, &first) == 0 && fstat(b, &second) == 0 && first.st_dev == second.st_dev &&
+	       first.st_ino == second.st_ino;
+}

@@ -41,6 +41,7 @@ struct fd_path fd_path(int fd);
 int open_resolving(int dir, const char *path, int flags, mode_t mode, uint64_t resolve);
 /* Follows no symlink and stays under `dir`. The path "" is `dir` itself. */
 int open_beneath(int dir, const char *path, int flags);
+bool fds_are_same_file(int a, int b);
 /* Resolves the path as a process chrooted to `root` would. */
 int open_in_root(int root, const char *path, int flags);
 /* Opens a directory for listing. Fails if the last component is a symlink. */

@@ -1,6 +1,7 @@
 #include "base/process.h"
 
 #include <limits.h>
+#include <linux/sched.h>
 #include <poll.h>
 #include <sched.h>
 #include <signal.h>
@@ -75,6 +76,18 @@ pid_t fork_into(uint64_t namespaces, int *pidfd)
 
 	/* Not clone3: container engines' seccomp profiles refuse it even where they allow clone. */
 	return (pid_t)syscall(SYS_clone, flags, NULL, pidfd, NULL, NULL);
+}
+
+pid_t fork_into_cgroup(int cgroup, uint64_t namespaces, int *pidfd)
+{
+	struct clone_args args = {
+		.flags = namespaces | CLONE_INTO_CGROUP | (pidfd ? CLONE_PIDFD : 0),
+		.pidfd = (uintptr_t)pidfd,
+		.exit_signal = SIGCHLD,
+		.cgroup = (uint64_t)cgroup,
+	};
+
+	return (pid_t)syscall(SYS_clone3, &args, sizeof args);
 }
 
 pid_t fork_watched(int *pidfd)

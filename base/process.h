@@ -31,6 +31,9 @@ char *random_hex(unsigned digits);
 /* Like fork, but into new namespaces (CLONE_NEW* flags), and the parent gets a pidfd. It bypasses
  * libc, so the caller must have one thread, and the child must start none before it calls exec. */
 pid_t fork_into(uint64_t namespaces, int *pidfd);
+/* The same by clone3, which a container may refuse, and the child is born in the cgroup whose
+ * directory is open. `pidfd` may be NULL. */
+pid_t fork_into_cgroup(int cgroup, uint64_t namespaces, int *pidfd);
 /* libc's own fork, so that the child can have threads, and the parent gets a pidfd. */
 pid_t fork_watched(int *pidfd);
 int pidfd_signal(int pidfd, int signal);

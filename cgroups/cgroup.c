@@ -107,11 +107,21 @@ struct cgroup_counters cgroup_read_counters(int dir, int jail_dir)
 	return counters;
 }
 
+static uint64_t read_number(int dir, const char *file)
+{
+	autofree char *text = read_text(dir, file);
+
+	return text ? strtoull(text, NULL, 10) : 0;
+}
+
 uint64_t cgroup_peak_memory(int dir)
 {
-	autofree char *peak = read_text(dir, "memory.peak"); /* since Linux 5.19 */
+	return read_number(dir, "memory.peak"); /* since Linux 5.19 */
+}
 
-	return peak ? strtoull(peak, NULL, 10) : 0;
+uint64_t cgroup_task_count(int dir)
+{
+	return read_number(dir, "pids.current");
 }
 
 int cgroup_freeze(int dir)

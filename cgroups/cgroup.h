@@ -33,8 +33,9 @@ struct cgroup_counters {
 };
 
 struct cgroup_counters cgroup_read_counters(int dir, int jail_dir);
-/* 0 if the kernel does not say. */
+/* Both are 0 if the kernel does not say. */
 uint64_t cgroup_peak_memory(int dir);
+uint64_t cgroup_task_count(int dir);
 
 /* Pauses its processes with the cgroup freezer, and returns once none of them runs. */
 int cgroup_freeze(int dir);

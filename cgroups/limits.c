@@ -192,7 +192,7 @@ static bool needs_cgroup(const struct spec *spec)
 	return spec->cgroup != NULL;
 }
 
-static char *command_cgroup_name(uint64_t id)
+char *command_cgroup_name(uint64_t id)
 {
 	return xformat("command-%ju", (uintmax_t)id);
 }
@@ -304,7 +304,7 @@ int jail_limits_start(struct jail_limits *jail, int jail_dir, const struct spec 
 		if (found < 0 && spec->cgroup)
 			return fail_in(err, "%s", spec_origin(spec, "limits", "cgroup"));
 	} else if (shared) {
-		/* Not for a lone command: joining a cgroup waits for an RCU grace period. */
+		/* Not for a lone command: it would slow the start, and gain nothing. */
 		delegation_find_optional(&delegation);
 	}
 	jail->why_no_cgroup = xstrdup(error_message(err));
@@ -422,6 +422,12 @@ int jail_limits_add_command(struct jail_limits *jail, uint64_t id, const struct 
 			return -1;
 	}
 	return take_fd(&dir);
+}
+
+bool jail_limits_is_full(const struct jail_limits *jail)
+{
+	return jail->by[LIMIT_PIDS] == BY_CGROUP &&
+	       cgroup_task_count(jail->dir) >= jail->limits.of[LIMIT_PIDS];
 }
 
 static bool remove_command_cgroup(const struct jail_limits *jail, uint64_t id)

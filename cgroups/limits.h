@@ -71,6 +71,10 @@ int jail_limits_for_task(const struct jail_limits *jail, const struct limits *as
  * all of the command's processes. */
 int jail_limits_add_command(struct jail_limits *jail, uint64_t id, const struct task_limits *task,
 			    bool oom_group);
+/* That cgroup's name within the jail's. */
+char *command_cgroup_name(uint64_t id);
+/* Whether the jail's cgroup would refuse one more process. */
+bool jail_limits_is_full(const struct jail_limits *jail);
 /* Removes that cgroup, and those of earlier commands, unless processes are left in them. */
 void jail_limits_drop_command(struct jail_limits *jail, uint64_t id);
 /* What a command must apply to itself, for the limits that no cgroup enforces. */

@@ -84,7 +84,8 @@ enum message_type {
 	INIT_PIVOTED = 72,         /*   its root is now the jail's */
 	/* Keeper to init, afterwards */
 	INIT_SPAWN = 24,           /*   id, command, rlimits, filter, is_shared, cgroup.procs,
-				    *   root's user namespace, root's capabilities */
+				    *   root's user namespace, root's capabilities. After
+				    *   INIT_NAMESPACES, also those and the cgroup's directory */
 	INIT_SESSION_COMMAND = 25, /*   id, tag, whether it has input, text */
 	INIT_SIGNAL = 26,          /*   id, signal */
 	INIT_SIGNAL_TAGGED = 27,   /*   id of a process to spare or 0, first and last tag, signal */
@@ -94,6 +95,7 @@ enum message_type {
 	INIT_STAGED = 29,          /*   the jail's directory, the stage, /proc, the exec pipe */
 	/* Init to keeper, during the start */
 	INIT_FAILED = RSP_FAILED,  /*   text. It has that number so that any release can read it */
+	INIT_NAMESPACES = 34,      /*   see cgroups/cgroup_namespace.h; only if it has made them */
 	INIT_READY = 30,           /*   the seccomp listener */
 	/* Init to keeper, afterwards */
 	INIT_SPAWNED = 31,         /*   id, streams. Also answers INIT_SESSION_COMMAND, with no

@@ -62,6 +62,7 @@ struct broker_setup {
 	int proc;     /* the host's /proc, which is also the broker's working directory */
 	int log;
 	dev_t workspace_device;
+	ino_t command_namespace; /* the user namespace of the commands that are not root */
 	bool has_root_caps;
 	struct inflight_syscalls *inflight;
 };

@@ -9,17 +9,15 @@
 /* In doubt a caller counts as root, whose chmod is the more restricted. */
 static bool caller_is_root(const struct trapped_syscall *trap)
 {
-	struct stat own, callers;
+	struct stat callers;
 	char path[32];
 
 	if (trap->setup->rules->spec->nested)
 		return false;
 	snprintf(path, sizeof path, "%u/ns/user", trap->request->pid);
-	if (fstatat(trap->setup->proc, "self/ns/user", &own, 0) < 0)
-		return true;
 	if (fstatat(trap->setup->proc, path, &callers, 0) < 0)
 		return true;
-	return own.st_ino != callers.st_ino;
+	return callers.st_ino != trap->setup->command_namespace;
 }
 
 static void set_effective_caps(const struct broker_setup *setup, unsigned effective)

@@ -124,7 +124,7 @@ static int spawn_with_environment(const struct spawn *spawn, int *env_file, stru
 	int result, saved;
 
 	if (*env_file < 0)
-		return spawn_child(spawn, child, streams);
+		return spawn_child(&completed, child, streams);
 	if (fstat(*env_file, &st) < 0)
 		return -1;
 	size = (size_t)st.st_size;
@@ -155,7 +155,12 @@ static void handle_spawn(struct init *init, struct message *request)
 	scoped(streams_close) struct streams streams = NO_STREAMS;
 	scoped(command_free) struct command command = { 0 };
 	scoped(buf_free) struct buf filter = { 0 };
-	struct spawn spawn = { .command = &command, .filter = &filter };
+	struct spawn spawn = {
+		.command = &command,
+		.filter = &filter,
+		.cgroup_dir = -1,
+		.namespaces = NO_COMMAND_NAMESPACES,
+	};
 	struct child child = { .id = get_number(request) };
 	autoclose int env_file = get_command(request, &command);
 
@@ -165,6 +170,11 @@ static void handle_spawn(struct init *init, struct message *request)
 	spawn.cgroup_procs = get_fd(request);
 	spawn.root_namespace = get_fd(request);
 	spawn.root_caps = (unsigned)get_number_up_to(request, UINT32_MAX);
+	if (request->read_at < request->body.length) {
+		spawn.namespaces.user = get_required_fd(request);
+		spawn.namespaces.cgroup = get_required_fd(request);
+		spawn.cgroup_dir = get_fd(request);
+	}
 	require_whole(request);
 	spawn.tag = make_tag(child.id, 0);
 	if (spawn_with_environment(&spawn, &env_file, &child, &streams) < 0) {
@@ -176,6 +186,8 @@ static void handle_spawn(struct init *init, struct message *request)
 		report_streams(child.id, &streams);
 	}
 	close_fd(&spawn.cgroup_procs);
+	close_fd(&spawn.cgroup_dir);
+	command_namespaces_close(&spawn.namespaces);
 	close_fd(&spawn.root_namespace);
 }
 

@@ -73,7 +73,8 @@ static void __attribute__((noreturn)) exit_like(int status)
 
 		sigemptyset(&fatal);
 		sigaddset(&fatal, WTERMSIG(status));
-		raise(WTERMSIG(status));
+		/* After fork_into_cgroup(), raise() might use init's cached thread id. */
+		kill(getpid(), WTERMSIG(status));
 		sigprocmask(SIG_UNBLOCK, &fatal, NULL);
 	}
 	_exit(WEXITSTATUS(status));
@@ -149,6 +150,8 @@ static int set_up_process(const struct spawn *spawn, const struct streams *inner
 	/* "0" stands for the process that writes it. */
 	if (spawn->cgroup_procs >= 0 && write_all(spawn->cgroup_procs, "0", 1) < 0)
 		return -1;
+	if (command_namespaces_enter(&spawn->namespaces) < 0)
+		return -1;
 	if (attach_stdio(&spawn->command->stdio, inner) < 0)
 		return -1;
 	if (rlimits_apply(&spawn->rlimits) < 0)
@@ -185,7 +188,8 @@ static struct spawn_error become_command(const struct spawn *spawn, const struct
 	umask(command->umask);
 	environ = command->env.at;
 	unblock_signals();
-	/* Last, as this filter forbids setns, and changing the tag and the CPU affinity. */
+	/* Last, as this filter forbids setns and clone3, and changing the tag and the CPU affinity.
+	 */
 	if (filter_load(spawn->filter, 0) < 0)
 		return (struct spawn_error){ .step = SPAWN_ERROR_SETUP, .code = errno };
 	if (command->file_op)
@@ -200,7 +204,19 @@ static struct spawn_error become_command(const struct spawn *spawn, const struct
 	return (struct spawn_error){ .step = SPAWN_ERROR_EXEC, .code = errno };
 }
 
-int spawn_child(const struct spawn *spawn, struct child *child, struct streams *outer)
+/* A child that is not born in its cgroup moves there, which waits for an RCU grace period. */
+static pid_t fork_command(struct spawn *spawn)
+{
+	pid_t pid = spawn->cgroup_dir < 0 ? -1 : fork_into_cgroup(spawn->cgroup_dir, 0, NULL);
+
+	if (pid < 0)
+		return fork();
+	if (pid == 0)
+		close_fd(&spawn->cgroup_procs);
+	return pid;
+}
+
+int spawn_child(struct spawn *spawn, struct child *child, struct streams *outer)
 {
 	scoped(streams_close) struct streams inner = NO_STREAMS;
 	/* Before the fork, as init may have tagged the child by the time that it runs. */
@@ -211,7 +227,7 @@ int spawn_child(const struct spawn *spawn, struct child *child, struct streams *
 		return -1;
 	if (pipe2(errors, O_CLOEXEC | O_NONBLOCK) < 0)
 		return -1;
-	child->pid = fork();
+	child->pid = fork_command(spawn);
 	if (child->pid == 0) {
 		struct spawn_error error = become_command(spawn, &inner, tag_rlimit);
 

@@ -82,6 +82,21 @@ static int identify_workspace(struct new_broker *broker)
 	return 0;
 }
 
+static int identify_command_namespace(struct new_broker *broker)
+{
+	struct stat st;
+	int result;
+
+	if (broker->ctl->command_namespace >= 0)
+		result = fstat(broker->ctl->command_namespace, &st);
+	else
+		result = fstatat(broker->setup.proc, "self/ns/user", &st, 0);
+	if (result < 0)
+		return -1;
+	broker->setup.command_namespace = st.st_ino;
+	return 0;
+}
+
 static int enter_host_proc(struct new_broker *broker)
 {
 	return fchdir(broker->setup.proc);
@@ -153,6 +168,7 @@ static int confine_broker(struct new_broker *broker, struct error *err)
 		{ .name = "chroot to the broker's root", .run = chroot_to_own_root },
 		{ .name = "open the writable workspace", .run = open_writable_workspace },
 		{ .name = "examine the workspace", .run = identify_workspace },
+		{ .name = "examine the user namespace", .run = identify_command_namespace },
 		{ .name = "enter the host's /proc", .run = enter_host_proc },
 		/* After the last use of init's pidfd and of the root's fd. */
 		{ .name = "close the keeper's file descriptors", .run = close_keeper_fds },

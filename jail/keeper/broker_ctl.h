@@ -8,6 +8,7 @@ struct broker_ctl {
 	const struct mount_plan *mount_plan;
 	const struct root *root;
 	int init_pidfd;
+	int command_namespace; /* the commands' user namespace, or -1 if that is init's */
 	int log;
 	int listener; /* the seccomp notification fd, or -1 if the host allows none */
 	int pidfd;

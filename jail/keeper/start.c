@@ -221,7 +221,10 @@ static int await_init(struct keeper *keeper, struct error *err)
 		.listener = -1,
 		.pidfd = -1,
 	};
-	return launch_await_ready(&keeper->init, &keeper->broker.listener, err);
+	if (launch_await_ready(&keeper->init, &keeper->broker.listener, err) < 0)
+		return -1;
+	keeper->broker.command_namespace = keeper->init.for_commands.user;
+	return 0;
 }
 
 static int check_broker(struct keeper *keeper, struct error *err)

@@ -79,12 +79,31 @@ static int make_cgroup(struct keeper *keeper, struct task *task)
 	return openat(task->cgroup, "cgroup.procs", O_WRONLY | O_CLOEXEC);
 }
 
+/* Opens the task's cgroup for CLONE_INTO_CGROUP, or returns -1 if the command has to move there. It
+ * goes through the jail's own mount, as ".." would lead from the keeper's to the host's files. */
+static int open_cgroup_for_init(const struct keeper *keeper, const struct task *task)
+{
+	autofree char *name = command_cgroup_name(task->id);
+	autofree char *path = xformat("/sys/fs/cgroup/%s", name);
+	autoclose int dir = -1;
+
+	/* A full jail must still take the command that frees it. pids.max refuses no move. */
+	if (jail_limits_is_full(&keeper->jail_limits))
+		return -1;
+	dir = open_in_root(keeper->root.root, path, O_PATH);
+	if (dir < 0 || !fds_are_same_file(dir, task->cgroup))
+		return -1;
+	return take_fd(&dir);
+}
+
 static int prepare_root(struct keeper *keeper, const struct task *task, strings *notices,
 			struct error *err)
 {
 	const struct mount_plan *plan = &keeper->jail->mount_plan;
 	struct rlimits rlimits = jail_limits_rlimits(&keeper->jail_limits, &task->task_limits);
 	const char *obstacle = root_override_obstacle(plan);
+	const struct init_handle *init = &keeper->init;
+	int parent = init->for_commands.user >= 0 ? init->for_commands.user : init->pidfd;
 
 	/* The host's root has no such capability in any jail without an image, and misses none. */
 	if (plan->identity.owner.uid == 0 && !plan->spec->image)
@@ -92,8 +111,7 @@ static int prepare_root(struct keeper *keeper, const struct task *task, strings 
 	if (obstacle && keeper->root_namespace.fd < 0)
 		strings_take(notices, xformat("file modes bind root too, because %s", obstacle));
 	keeper->broker.has_root_commands = true;
-	return root_namespace_provide(&keeper->root_namespace, plan, keeper->init.pidfd,
-				      rlimits.tasks, err);
+	return root_namespace_provide(&keeper->root_namespace, plan, parent, rlimits.tasks, err);
 }
 
 static void put_root(struct message *spawn, const struct keeper *keeper, bool as_root)
@@ -117,7 +135,9 @@ static int send_spawn(struct keeper *keeper, struct task *task, int env_file)
 		.is_file_op = task->command.file_op,
 		.has_broker = !keeper->broker.is_unavailable,
 	};
+	const struct command_namespaces *namespaces = &keeper->init.for_commands;
 	autoclose int procs = -1;
+	autoclose int cgroup = -1;
 
 	/* Otherwise a command that ends between two samples could add to a jail that is full. */
 	if (task->kind == TASK_COMMAND && is_over_disk)
@@ -136,6 +156,12 @@ static int send_spawn(struct keeper *keeper, struct task *task, int env_file)
 	put_number(&spawn, !task->ends_jail);
 	put_fd(&spawn, procs);
 	put_root(&spawn, keeper, task->command.as_root);
+	if (namespaces->user >= 0) {
+		cgroup = open_cgroup_for_init(keeper, task);
+		put_fd(&spawn, namespaces->user);
+		put_fd(&spawn, namespaces->cgroup);
+		put_fd(&spawn, cgroup);
+	}
 	return message_send(keeper->init.socket, &spawn);
 }
 

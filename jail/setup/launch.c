@@ -9,7 +9,6 @@
 #include "base/fd.h"
 #include "base/process.h"
 #include "base/userns.h"
-#include "cgroups/cgroup_namespace.h"
 #include "fsview/root/mnt.h"
 #include "fsview/root/root.h"
 #include "fsview/root/system_dirs.h"
@@ -29,8 +28,10 @@
 
 struct early_init {
 	const struct spec *spec;
-	const char *cgroup; /* the path of the jail's cgroup, or NULL */
-	bool has_cgroup_namespace;
+	uid_t uid;		   /* the one that it will have */
+	const char *cgroup;	   /* the path of the jail's cgroup, or NULL */
+	bool has_cgroup_namespace; /* init or its commands */
+	struct command_namespaces for_commands;
 	int socket;
 	struct root root;
 	int exec_pipe; /* the write end */
@@ -58,12 +59,18 @@ static int set_hostname(struct early_init *init, struct error *err)
 	return userns_explain_eperm(err);
 }
 
-/* No protection depends on where the namespace is rooted. If this fails, as it does where clone3 is
- * refused, unshare_namespaces() makes one that is rooted at init's own cgroup. */
-static int enter_cgroup_namespace(struct early_init *init, struct error *err)
+/* No protection depends on where the namespace is rooted. If both ways fail, as they do where
+ * clone3 is refused, unshare_namespaces() makes one that is rooted at init's own cgroup. */
+static int make_cgroup_namespace(struct early_init *init, struct error *err)
 {
 	(void)err;
-	if (init->cgroup)
+	if (!init->cgroup)
+		return 0;
+	/* With --user, init will have no right to clone into the cgroups, which are root's. */
+	if (init->uid == geteuid() &&
+	    command_namespaces_make(init->cgroup, &init->for_commands) == 0)
+		init->has_cgroup_namespace = true;
+	else
 		init->has_cgroup_namespace = cgroup_namespace_enter(init->cgroup) == 0;
 	return 0;
 }
@@ -87,6 +94,19 @@ static int mount_stage(struct early_init *init, struct error *err)
 	return 0;
 }
 
+static int send_command_namespaces(struct early_init *init, struct error *err)
+{
+	scoped(message_free) struct message made = { .type = INIT_NAMESPACES };
+
+	if (init->for_commands.user < 0)
+		return 0;
+	put_fd(&made, init->for_commands.user);
+	put_fd(&made, init->for_commands.cgroup);
+	if (message_send(init->socket, &made) < 0)
+		return fail_errno(err, "send the commands' namespaces to the keeper");
+	return 0;
+}
+
 static int unshare_namespaces(struct early_init *init, struct error *err)
 {
 	bool has_netns = !init->spec->host_network;
@@ -105,14 +125,6 @@ static int unshare_namespaces(struct early_init *init, struct error *err)
 	return 0;
 }
 
-static bool is_same_file(int a, int b)
-{
-	struct stat first, second;
-
-	return fstat(a, &first) == 0 && fstat(b, &second) == 0 && first.st_dev == second.st_dev &&
-	       first.st_ino == second.st_ino;
-}
-
 /* Returns a read-only bind mount of the program that `exe` is open on. That fd belongs to a mount
  * of the host's namespace, which cannot be cloned from here, so the program is found again by its
  * path. It may have been replaced or deleted there. */
@@ -124,7 +136,7 @@ static int bind_program(int exe, int stage)
 	if (!path)
 		return -1;
 	mount = mnt_clone(AT_FDCWD, path, MNT_RO_NOSUID_NODEV);
-	if (mount < 0 || !is_same_file(exe, mount))
+	if (mount < 0 || !fds_are_same_file(exe, mount))
 		return -1;
 	if (mknodat(stage, "init", S_IFREG, 0) < 0)
 		return -1;
@@ -200,9 +212,11 @@ static void __attribute__((noreturn)) become_init(const struct mount_plan *plan,
 		/* I2 */
 		set_hostname,
 		/* I2a. Before I3, so that the builder finds no process but init in /proc. */
-		enter_cgroup_namespace,
+		make_cgroup_namespace,
 		/* I3. Before I4, so that the builder does not wait for the network namespace. */
 		mount_stage,
+		/* I3a. After I3, as the builder takes the first message. */
+		send_command_namespaces,
 		/* I4. Before I5, which keeps too few capabilities to raise the loopback device. */
 		unshare_namespaces,
 		/* I5. Leaves behind the keeper's memory and file descriptors. */
@@ -211,7 +225,9 @@ static void __attribute__((noreturn)) become_init(const struct mount_plan *plan,
 	/* clang-format on */
 	struct early_init init = {
 		.spec = plan->spec,
+		.uid = plan->identity.owner.uid,
 		.cgroup = plan->cgroup,
+		.for_commands = NO_COMMAND_NAMESPACES,
 		.socket = socket,
 		.exec_pipe = -1,
 	};
@@ -236,18 +252,15 @@ static int send_to_init(const struct init_handle *init, const struct message *me
 	return 0;
 }
 
-static int receive_from_init(const struct init_handle *init, enum message_type type,
-			     struct message *message, struct error *err)
+static int receive_from_init(const struct init_handle *init, struct message *message,
+			     struct error *err)
 {
-	const char *failure = NULL;
-
+	message_free(message);
 	if (message_receive(init->socket, message) <= 0)
 		return fail(err, "the jail's init died as it started");
-	if (message->type == type)
-		return 0;
 	if (message->type == INIT_FAILED)
-		failure = get_only_text(message);
-	return fail(err, "%s", failure ?: MALFORMED_FROM_INIT);
+		return fail(err, "%s", get_only_text(message) ?: MALFORMED_FROM_INIT);
+	return 0;
 }
 
 int launch_send_setup(const struct init_handle *init, const struct mount_plan *plan,
@@ -300,13 +313,13 @@ int launch_await_stage(const struct init_handle *init, struct root *root, int *e
 {
 	scoped(message_free) struct message staged = { 0 };
 
-	if (receive_from_init(init, INIT_STAGED, &staged, err) < 0)
+	if (receive_from_init(init, &staged, err) < 0)
 		return -1;
 	root->jail_dir = get_required_fd(&staged);
 	root->stage = get_required_fd(&staged);
 	root->proc = get_required_fd(&staged);
 	*exec_pipe = get_required_fd(&staged);
-	if (!message_is_whole(&staged))
+	if (staged.type != INIT_STAGED || !message_is_whole(&staged))
 		return fail(err, MALFORMED_FROM_INIT);
 	return 0;
 }
@@ -316,14 +329,22 @@ int launch_send_pivoted(const struct init_handle *init, struct error *err)
 	return send_to_init(init, &(struct message){ .type = INIT_PIVOTED }, err);
 }
 
-int launch_await_ready(const struct init_handle *init, int *listener, struct error *err)
+int launch_await_ready(struct init_handle *init, int *listener, struct error *err)
 {
-	scoped(message_free) struct message ready = { 0 };
+	scoped(message_free) struct message message = { 0 };
 
-	if (receive_from_init(init, INIT_READY, &ready, err) < 0)
+	if (receive_from_init(init, &message, err) < 0)
 		return -1;
-	*listener = get_fd(&ready);
-	if (!message_is_whole(&ready))
+	if (message.type == INIT_NAMESPACES) {
+		init->for_commands.user = get_required_fd(&message);
+		init->for_commands.cgroup = get_required_fd(&message);
+		if (!message_is_whole(&message))
+			return fail(err, MALFORMED_FROM_INIT);
+		if (receive_from_init(init, &message, err) < 0)
+			return -1;
+	}
+	*listener = get_fd(&message);
+	if (message.type != INIT_READY || !message_is_whole(&message))
 		return fail(err, MALFORMED_FROM_INIT);
 	return 0;
 }

@@ -6,6 +6,7 @@
  * function here that is waiting for it. */
 #pragma once
 
+#include "cgroups/cgroup_namespace.h"
 #include "fsview/root/root.h"
 #include "jail/seccomp/load.h"
 #include "jail/store/jail.h"
@@ -14,9 +15,11 @@ struct init_handle {
 	pid_t pid;
 	int pidfd;
 	int socket;
+	struct command_namespaces for_commands;
 };
 
-#define NO_INIT ((struct init_handle){ .pidfd = -1, .socket = -1 })
+#define NO_INIT                                                                                    \
+	((struct init_handle){ .pidfd = -1, .socket = -1, .for_commands = NO_COMMAND_NAMESPACES })
 
 /* K6. Clones init, writes its id maps, and sends INIT_MAPPED. Does not wait. */
 int launch_init(struct jail *jail, struct init_handle *out, struct error *err);
@@ -29,8 +32,9 @@ int launch_await_stage(const struct init_handle *init, struct root *root, int *e
 		       struct error *err);
 /* K9. Sends INIT_PIVOTED. */
 int launch_send_pivoted(const struct init_handle *init, struct error *err);
-/* K13. Receives INIT_READY. `listener` gets the seccomp notification fd, or -1. */
-int launch_await_ready(const struct init_handle *init, int *listener, struct error *err);
+/* K13. Receives any INIT_NAMESPACES, and INIT_READY. `listener` gets the seccomp notification fd,
+ * or -1. */
+int launch_await_ready(struct init_handle *init, int *listener, struct error *err);
 
 /* The builder may have failed only because init had. If an INIT_FAILED is waiting to be read, its
  * text replaces `err`. Returns -1. */

@@ -12,11 +12,11 @@
 
 /* RLIMIT_NPROC counts the processes of one user namespace. The kernel holds the count of the parent
  * namespace, here the whole jail's, to the limit that the child's creator had. */
-static int create(struct owner owner, int init_pidfd, uint64_t max_tasks, struct error *err)
+static int create(struct owner owner, int parent, uint64_t max_tasks, struct error *err)
 {
 	int namespace;
 
-	if (setns(init_pidfd, CLONE_NEWUSER) < 0)
+	if (setns(parent, CLONE_NEWUSER) < 0)
 		return fail_errno(err, "enter the jail's user namespace");
 	if (rlimits_apply(&(struct rlimits){ .tasks = max_tasks }) < 0)
 		return fail_errno(err, "set RLIMIT_NPROC");
@@ -55,8 +55,7 @@ static int receive_answer(int socket, struct error *err)
 }
 
 /* A process cannot leave a user namespace, so a child makes it. */
-static int create_in_child(struct owner owner, int init_pidfd, uint64_t max_tasks,
-			   struct error *err)
+static int create_in_child(struct owner owner, int parent, uint64_t max_tasks, struct error *err)
 {
 	autoclose int socket = -1;
 	int ends[2];
@@ -68,7 +67,7 @@ static int create_in_child(struct owner owner, int init_pidfd, uint64_t max_task
 	child = fork();
 	if (child == 0) {
 		struct error failure = { 0 };
-		int namespace = create(owner, init_pidfd, max_tasks, &failure);
+		int namespace = create(owner, parent, max_tasks, &failure);
 
 		send_answer(ends[1], namespace, &failure);
 		_exit(0);
@@ -80,13 +79,13 @@ static int create_in_child(struct owner owner, int init_pidfd, uint64_t max_task
 }
 
 int root_namespace_provide(struct root_namespace *namespace, const struct mount_plan *plan,
-			   int init_pidfd, uint64_t max_tasks, struct error *err)
+			   int parent, uint64_t max_tasks, struct error *err)
 {
 	if (namespace->fd >= 0 && namespace->max_tasks == max_tasks)
 		return 0;
 	close_fd(&namespace->fd);
 	namespace->max_tasks = max_tasks;
-	namespace->fd = create_in_child(plan->identity.owner, init_pidfd, max_tasks, err);
+	namespace->fd = create_in_child(plan->identity.owner, parent, max_tasks, err);
 	return namespace->fd < 0 ? -1 : 0;
 }
 

@@ -1,6 +1,6 @@
 /* The user namespace in which a command is uid 0 (--root).
  *
- * It is a child of the jail's, and maps one id: the jail's user, to 0. The jail's own namespace is
+ * It lies beneath the jail's, and maps one id: the jail's user, to 0. The jail's own namespace is
  * the same with and without it, so a file has the same owner on disk whichever way a command ran.
  * It owns no other namespace, so a capability in it applies to that user's files and nothing else.
  *
@@ -17,9 +17,10 @@ struct root_namespace {
 
 #define NO_ROOT_NAMESPACE ((struct root_namespace){ .fd = -1 })
 
-/* Makes the namespace, unless there is one for this `max_tasks`. */
+/* Makes the namespace, unless there is one for this `max_tasks`. `parent` is for setns(): the user
+ * namespace that other commands have, or a pidfd of a process in it. */
 int root_namespace_provide(struct root_namespace *namespace, const struct mount_plan *plan,
-			   int init_pidfd, uint64_t max_tasks, struct error *err);
+			   int parent, uint64_t max_tasks, struct error *err);
 
 /* Why root commands in this jail cannot have CAP_DAC_OVERRIDE, or NULL if they can. */
 const char *root_override_obstacle(const struct mount_plan *plan);

@@ -1,11 +1,12 @@
 """Limits with real cgroup v2. They change cgroups, so they run in the virtual machine alone."""
 
+import errno
 import os
 from pathlib import Path
 
 import pytest
 from harness import wait_for
-from support import config_flags, enforcers, finish, reported, running
+from support import Imitation, config_flags, enforcers, finish, refusing, reported, running
 
 pytestmark = pytest.mark.vm
 
@@ -61,6 +62,38 @@ def test_pids_allows_exactly_so_many(site):
     done, report = reported(site, "exec /probe/probe children 50", "--pids", "10", status=1)
     assert done.stdout == "9\n" and "pids limit of 10" in done.stderr
     assert (report["ended_by"], enforcers(report)) == ("pids", {"pids": "cgroup"})
+
+
+@pytest.mark.parametrize("has_clone3", [True, False])
+def test_a_command_is_born_in_its_cgroup_or_else_moves_there(site, has_clone3):
+    """It moves by writing 0 to cgroup.procs, which waits for an RCU grace period."""
+    trace = site.root / "trace"
+    wrapper = ("strace", "-f", "-o", trace, "-e", "trace=write")
+    if not has_clone3:
+        wrapper += refusing("clone3", errno.ENOSYS)
+    script, flags = "exec /probe/probe children 50", ("--pids=10", *site.with_probe)
+    done = Imitation(site, wrapper=wrapper).sh(script, *flags, status=1)
+    assert done.stdout == "9\n" and "pids limit of 10" in done.stderr
+    assert (', "0", 1' not in trace.read_text()) == has_clone3
+
+
+def test_entering_the_cgroup_namespace_leaves_a_command_no_privilege(site):
+    site("create", "--pids=20", *site.with_probe, "j")
+    script = """sed -n 's/^Cap...:\t//p' /proc/self/status | uniq; cat /proc/self/cgroup
+        /probe/probe call clone3; /probe/probe call setns -1; mknod null c 1 3 || echo refused"""
+    lines = site("exec", "j", "--", "sh", "-c", script).stdout.split()
+    assert lines == ["0" * 16, "0::/command-1", "ENOSYS", "EPERM", "refused"]
+    script = "id -u; cat /proc/self/cgroup; mknod null c 1 3"
+    assert site("exec", "--root", "j", "--", "sh", "-c", script).stdout == "0\n0::/command-2\n"
+
+
+def test_a_jail_at_its_pids_limit_takes_one_more_command(site):
+    site("create", "--pids=1", "j")
+    with site.start("exec", "j", "--", "sh", "-c", "echo ready; exec cat") as client:
+        assert client.stdout.readline()
+        done = site("exec", "j", "--", "cat", "/proc/self/cgroup")
+        assert (done.stdout, done.stderr) == ("0::/command-2\n", "")
+        finish(client)
 
 
 def test_a_busy_command_is_throttled(site):
