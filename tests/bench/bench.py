@@ -29,6 +29,7 @@ USUAL = {
     "frozen": freezing.frozen,
     "import": importing.image_import,
     "exec": living.execute,
+    "cgroup": living.cgroup,
     "diff": living.diff,
     "apply": living.apply,
     "snapshot": living.snapshot,

@@ -10,6 +10,7 @@ import peers
 from measure import (
     ENV,
     STOCKADE,
+    cold_start,
     large_tree,
     make_tree,
     race,
@@ -52,6 +53,33 @@ def execute():
         if peer:
             contenders["nsenter"] = wall_time(*peer, "/bin/true")
         report(EXEC, race(contenders, 200), ["bare"])
+
+
+@contextlib.contextmanager
+def held_run(*flags):
+    """Yields the name of a jail that `run` holds open. Without a limit, that has no cgroup."""
+    name = next(NAMES)
+    command = (STOCKADE, "run", "--rm", "--name", name, *flags, "--", "sh", "-c", "echo; cat")
+    streams = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    with subprocess.Popen(command, env=ENV, **streams) as client:
+        assert client.stdout.readline()
+        yield name
+
+
+def cgroup():
+    """The rest outlasts an RCU grace period. Moves in quick succession would share one."""
+    tree, limits = ("-C", small_tree()), ("--memory=1G", "--pids=100", "--enforce=strict")
+    trial = (STOCKADE, "run", "--rm", *tree, *limits, "--", "/bin/true")
+    if subprocess.run(trial, env=ENV, stdin=subprocess.DEVNULL, capture_output=True).returncode:
+        print("\nNo cgroup is delegated here. Try: tests/in-vm tests/bench/run build cgroup")
+        return
+    with held_run(*tree) as plain, jail(*tree) as shared, jail(*tree, *limits) as limited:
+        contenders = {"no cgroup": exec_true(plain), "with limits": exec_true(limited)}
+        if "command-" in stockade("exec", shared, "--", "cat", "/proc/self/cgroup"):
+            contenders["without limits"] = exec_true(shared)
+        report("exec of /bin/true, in a cgroup", race(contenders, 40, 0.1), ["no cgroup"])
+    contenders = {"no cgroup": cold_start(*tree), "with limits": cold_start(*tree, *limits)}
+    report("run --rm of /bin/true, in a cgroup", race(contenders, 20, 0.1), ["no cgroup"])
 
 
 def name_status(name):
