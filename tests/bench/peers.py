@@ -30,13 +30,14 @@ def upper_layer(layers):
 
 def bubblewrap(tree, layers=None):
     """The same namespaces and a like root, with no rules and no seccomp."""
-    if not shutil.which("bwrap") or "--overlay" not in output("bwrap", "--help"):
+    program = shutil.which("bwrap")
+    if not program or "--overlay" not in output(program, "--help"):
         return skip("bubblewrap: it has to be 0.11 or later, for --overlay")
     links = [
         word for name in ("bin", "lib", "lib64") for word in ("--symlink", f"usr/{name}", name)
     ]
     return [
-        *(shutil.which("bwrap"), "--unshare-all", "--die-with-parent", "--new-session"),
+        *(program, "--unshare-all", "--die-with-parent", "--new-session"),
         *("--ro-bind", "/usr", "/usr", *links, "--proc", "/proc", "--dev", "/dev"),
         *("--tmpfs", "/tmp", "--overlay-src", tree, *upper_layer(layers)),
         *("--chdir", "/workspace"),
