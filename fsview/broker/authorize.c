@@ -109,12 +109,9 @@ long locate_name(const struct trapped_syscall *trap, const struct resolved_path 
 static bool was_opened_by_broker(const struct trapped_syscall *trap,
 				 const struct resolved_path *resolved)
 {
-	struct statx writable;
-
-	if (resolved->object < 0 || !S_ISREG(resolved->st.stx_mode))
+	if (trap->setup->writable < 0 || resolved->object < 0 || !S_ISREG(resolved->st.stx_mode))
 		return false;
-	return statx_nofollow(trap->setup->writable, "", &writable) == 0 &&
-	       writable.stx_mnt_id == resolved->st.stx_mnt_id;
+	return resolved->st.stx_mnt_id == trap->setup->writable_mount_id;
 }
 
 long locate_object(const struct trapped_syscall *trap, const struct resolved_path *resolved,

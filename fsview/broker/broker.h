@@ -61,6 +61,7 @@ struct broker_setup {
 	int writable; /* the writable mount, at workspace_base() in the broker's root; or -1 */
 	int proc;     /* the host's /proc, which is also the broker's working directory */
 	int log;
+	uint64_t writable_mount_id;
 	dev_t workspace_device;
 	ino_t command_namespace; /* the user namespace of the commands that are not root */
 	bool has_root_caps;

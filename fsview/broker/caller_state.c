@@ -84,6 +84,14 @@ int caller_path_fd(const struct trapped_syscall *trap, int fd)
 	return path_fd;
 }
 
+int caller_statx_fd(const struct trapped_syscall *trap, int fd, struct statx *st)
+{
+	char path[48];
+
+	snprintf(path, sizeof path, "%u/fd/%d", trap->request->pid, fd);
+	return statx(trap->setup->proc, path, 0, STATX_TYPE | STATX_MNT_ID, st);
+}
+
 int caller_open_root(const struct trapped_syscall *trap)
 {
 	char path[32];

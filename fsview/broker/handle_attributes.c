@@ -153,6 +153,18 @@ static bool freshens_pack(const struct trapped_syscall *trap, const struct resol
 	return directory && fnmatch("*/objects/pack", directory, 0) == 0;
 }
 
+/* Whether the syscall is given an fd that the broker opened. That is on the writable mount, so the
+ * kernel needs no help. tar, cp and install make such calls for every file. */
+static bool is_on_writable_fd(const struct trapped_syscall *trap)
+{
+	struct statx st;
+
+	if (trap->setup->writable < 0 || !operand_is_fd(trap, 0))
+		return false;
+	return caller_statx_fd(trap, operand_fd(trap, 0), &st) == 0 &&
+	       st.stx_mnt_id == trap->setup->writable_mount_id;
+}
+
 long handle_attributes(struct trapped_syscall *trap)
 {
 	scoped(resolved_path_close) struct resolved_path resolved = NO_RESOLVED_PATH;
@@ -160,6 +172,8 @@ long handle_attributes(struct trapped_syscall *trap)
 	long reply;
 
 	if (trap->flags & ~(AT_SYMLINK_NOFOLLOW | AT_EMPTY_PATH))
+		return REPLY_CONTINUE;
+	if (is_on_writable_fd(trap))
 		return REPLY_CONTINUE;
 	if (!resolve_operand(trap, 0, follow_mode_of_at_flags(trap->flags), &resolved))
 		return REPLY_CONTINUE;

@@ -230,25 +230,42 @@ static bool is_opened_for_io(const struct trapped_syscall *trap, int fd)
 	return link.st_mode & S_IRWXU;
 }
 
+bool operand_is_fd(const struct trapped_syscall *trap, unsigned which)
+{
+	struct operand operand = trap->entry->operands[which];
+	enum operation operation = trap->entry->operation;
+
+	if (!operand.path)
+		return true;
+	/* With a NULL path, futimesat() and utimensat() act on the fd itself. */
+	return !trap->request->data.args[operand.path - 1] &&
+	       (operation == OP_UTIMES || operation == OP_UTIMENS);
+}
+
+int operand_fd(const struct trapped_syscall *trap, unsigned which)
+{
+	struct operand operand = trap->entry->operands[which];
+
+	return operand.fd ? (int)trap->request->data.args[operand.fd - 1] : AT_FDCWD;
+}
+
 bool resolve_operand(const struct trapped_syscall *trap, unsigned which, enum follow_mode follow,
 		     struct resolved_path *out)
 {
 	struct operand operand = trap->entry->operands[which];
 	enum operation operation = trap->entry->operation;
 	const __u64 *args = trap->request->data.args;
-	int fd = operand.fd ? (int)args[operand.fd - 1] : AT_FDCWD;
-	uint64_t address = operand.path ? args[operand.path - 1] : 0;
+	int fd = operand_fd(trap, which);
 	bool allows_empty_path;
 	char path[PATH_MAX];
 
-	/* With a NULL path, futimesat() and utimensat() act on the fd itself. */
-	if (!operand.path || (!address && (operation == OP_UTIMES || operation == OP_UTIMENS))) {
+	if (operand_is_fd(trap, which)) {
 		if (!is_opened_for_io(trap, fd))
 			return false;
 		return resolve_to_object(out, caller_path_fd(trap, fd));
 	}
 
-	if (caller_read_string(trap, address, path, sizeof path) < 0)
+	if (caller_read_string(trap, args[operand.path - 1], path, sizeof path) < 0)
 		return false;
 	/* In the flags of open(), the bit of AT_EMPTY_PATH means something else. */
 	allows_empty_path = (trap->flags & AT_EMPTY_PATH) && operation != OP_OPEN;

@@ -69,6 +69,8 @@ int caller_read_string(const struct trapped_syscall *trap, uint64_t address, cha
 		       size_t size);
 /* An O_PATH fd for the file behind one of the caller's fds, or behind its AT_FDCWD. */
 int caller_path_fd(const struct trapped_syscall *trap, int fd);
+/* statx() of the file behind one of the caller's fds. Fails if the caller is not dumpable. */
+int caller_statx_fd(const struct trapped_syscall *trap, int fd, struct statx *st);
 /* Opens the caller's root directory with O_PATH. */
 int caller_open_root(const struct trapped_syscall *trap);
 /* A duplicate of one of the caller's fds: the same open file description. */
@@ -115,6 +117,10 @@ bool resolve_path(const struct trapped_syscall *trap, int root, int start, const
 		  enum follow_mode follow, struct resolved_path *out);
 bool resolve_operand(const struct trapped_syscall *trap, unsigned which, enum follow_mode follow,
 		     struct resolved_path *out);
+/* Whether that operand is an fd with no path, as in fchmod(). */
+bool operand_is_fd(const struct trapped_syscall *trap, unsigned which);
+/* The fd that the operand is, or that its path starts at. */
+int operand_fd(const struct trapped_syscall *trap, unsigned which);
 /* Whether the path ends in an ordinary name: not ".", "..", the root or a mount point. */
 bool resolved_path_is_name(const struct resolved_path *resolved);
 /* Opens the file with O_PATH. */

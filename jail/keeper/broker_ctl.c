@@ -72,6 +72,18 @@ static int open_writable_workspace(struct new_broker *broker)
 	return broker->setup.writable;
 }
 
+static int identify_writable_mount(struct new_broker *broker)
+{
+	struct statx st;
+
+	if (!has_own_root(broker))
+		return 0;
+	if (statx(broker->setup.writable, "", AT_EMPTY_PATH, STATX_MNT_ID, &st) < 0)
+		return -1;
+	broker->setup.writable_mount_id = st.stx_mnt_id;
+	return 0;
+}
+
 static int identify_workspace(struct new_broker *broker)
 {
 	struct stat st;
@@ -167,6 +179,7 @@ static int confine_broker(struct new_broker *broker, struct error *err)
 		{ .name = "enter the broker's root", .run = enter_own_root },
 		{ .name = "chroot to the broker's root", .run = chroot_to_own_root },
 		{ .name = "open the writable workspace", .run = open_writable_workspace },
+		{ .name = "examine the writable mount", .run = identify_writable_mount },
 		{ .name = "examine the workspace", .run = identify_workspace },
 		{ .name = "examine the user namespace", .run = identify_command_namespace },
 		{ .name = "enter the host's /proc", .run = enter_host_proc },
