@@ -1,6 +1,7 @@
 /* Maps a file on the jail's read-only mount to the same file on the writable mount, and checks the
  * rules. Every write that the broker makes on the writable mount is authorized here. */
 #include <stdio.h>
+#include <sys/sysmacros.h>
 
 #include "base/log.h"
 #include "base/path.h"
@@ -161,6 +162,95 @@ long authorize_new_name(const struct trapped_syscall *trap, const struct resolve
 	if (resolved->lookup_errno != ENOENT)
 		return REPLY_CONTINUE;
 	return authorize_name(trap, resolved, out);
+}
+
+/* Where the path leads from the workspace's root, by its text alone; or NULL. */
+static char *guess_from_text(const struct trapped_syscall *trap, int start, const char *path)
+{
+	autofree char *base = *path == '/' ? xstrdup("/") : caller_fd_path(trap, start);
+	autofree char *absolute = NULL;
+	const char *rest;
+
+	if (!base || *base != '/')
+		return NULL;
+	absolute = path_clean(base, path);
+	rest = path_in_workspace(trap, absolute);
+	return rest ? xstrdup(rest) : NULL;
+}
+
+void recent_directory_forget(struct recent_directory *recent)
+{
+	str_replace(&recent->path, NULL);
+	rule_cursor_free(&recent->cursor);
+}
+
+/* Makes the directory that holds the caller's path the thread's recent one. */
+static bool guess_parent(const struct trapped_syscall *trap, int start, const char *path)
+{
+	struct recent_directory *recent = &trap->thread->recent;
+	autofree char *parent = path_parent(path);
+	struct statx in_jail;
+
+	if (caller_statx(trap, start, parent, &in_jail) < 0)
+		return false;
+	if (makedev(in_jail.stx_dev_major, in_jail.stx_dev_minor) != trap->setup->workspace_device)
+		return false;
+	/* An absolute symlink has led into the broker's own root. */
+	if (in_jail.stx_mnt_id == trap->setup->writable_mount_id)
+		return false;
+	if (recent->path && in_jail.stx_mnt_id == recent->in_jail.stx_mnt_id &&
+	    is_same_file(&in_jail, &recent->in_jail))
+		return true;
+
+	recent_directory_forget(recent);
+	recent->in_jail = in_jail;
+	recent->path = guess_from_text(trap, start, parent);
+	if (!recent->path)
+		return false;
+	rule_cursor_at(&recent->cursor, trap->setup->rules, recent->path);
+	return true;
+}
+
+/* Opens the directory on the writable mount. That fails if it has been renamed since the guess, or
+ * if the guess was wrong: the jail has something else mounted there, or the path had a symlink. */
+static int open_recent(const struct trapped_syscall *trap, const struct recent_directory *recent)
+{
+	autoclose int dir = open_beneath(trap->setup->writable, recent->path, O_PATH | O_DIRECTORY);
+	struct statx found;
+
+	if (dir < 0 || statx_nofollow(dir, "", &found) < 0)
+		return -1;
+	return is_same_file(&recent->in_jail, &found) ? take_fd(&dir) : -1;
+}
+
+/* As in locate(), the guess is both what the rules check and what gets opened, with no symlink
+ * followed. So a wrong or stale guess cannot allow a write that the rules forbid. */
+bool authorize_plain_name(const struct trapped_syscall *trap, struct writable_path *out)
+{
+	scoped(rule_cursor_free) struct rule_cursor cursor = { 0 };
+	struct recent_directory *recent = &trap->thread->recent;
+	char path[PATH_MAX];
+	const char *name;
+
+	if (trap->setup->writable < 0 || operand_read_path(trap, 0, path) < 0)
+		return false;
+	name = path_name(path);
+	if (!*name || streq(name, ".") || streq(name, ".."))
+		return false;
+	if (!guess_parent(trap, operand_fd(trap, 0), path))
+		return false;
+	rule_cursor_step(&recent->cursor, name, &cursor);
+	if (cursor.verdict.level != LEVEL_WRITE)
+		return false;
+
+	out->fd = open_recent(trap, recent);
+	if (out->fd < 0) {
+		recent_directory_forget(recent);
+		return false;
+	}
+	out->path = path_join(recent->path, name);
+	strcpy(out->name, name);
+	return true;
 }
 
 long authorize_object(const struct trapped_syscall *trap, const struct resolved_path *resolved,

@@ -223,6 +223,7 @@ static void *receiver_main(void *context)
 	while (serve_one(broker, &thread, &broker->setup->inflight->by_thread[slot]))
 		continue;
 	close_fd(&thread.status_fd);
+	recent_directory_forget(&thread.recent);
 
 	pthread_mutex_lock(&broker->lock);
 	broker->slot_in_use[slot] = false;

@@ -9,6 +9,7 @@
 #include <sys/syscall.h>
 #include <sys/uio.h>
 
+#include "base/path.h"
 #include "base/process.h"
 #include "base/text.h"
 #include "fsview/broker/trapped_syscall.h"
@@ -68,28 +69,42 @@ int caller_dup_fd(const struct trapped_syscall *trap, int fd)
 	return (int)syscall(SYS_pidfd_getfd, pidfd, fd, 0);
 }
 
-int caller_path_fd(const struct trapped_syscall *trap, int fd)
+/* The magic link to one of the caller's fds or to its AT_FDCWD, relative to the host's /proc. */
+static struct fd_path magic_link(const struct trapped_syscall *trap, int fd)
 {
-	char path[48];
-	int path_fd;
+	struct fd_path link;
 
 	if (fd == AT_FDCWD)
-		snprintf(path, sizeof path, "%u/cwd", trap->request->pid);
+		snprintf(link.text, sizeof link.text, "%u/cwd", trap->request->pid);
 	else
-		snprintf(path, sizeof path, "%u/fd/%d", trap->request->pid, fd);
-	path_fd = openat(trap->setup->proc, path, O_PATH | O_CLOEXEC);
+		snprintf(link.text, sizeof link.text, "%u/fd/%d", trap->request->pid, fd);
+	return link;
+}
+
+int caller_path_fd(const struct trapped_syscall *trap, int fd)
+{
+	int path_fd = openat(trap->setup->proc, magic_link(trap, fd).text, O_PATH | O_CLOEXEC);
+
 	/* /proc/PID/fd belongs to root if the process is not dumpable. */
 	if (path_fd < 0 && errno == EACCES)
 		return caller_dup_fd(trap, fd);
 	return path_fd;
 }
 
-int caller_statx_fd(const struct trapped_syscall *trap, int fd, struct statx *st)
+char *caller_fd_path(const struct trapped_syscall *trap, int fd)
 {
-	char path[48];
+	return read_link(trap->setup->proc, magic_link(trap, fd).text);
+}
 
-	snprintf(path, sizeof path, "%u/fd/%d", trap->request->pid, fd);
-	return statx(trap->setup->proc, path, 0, STATX_TYPE | STATX_MNT_ID, st);
+int caller_statx(const struct trapped_syscall *trap, int fd, const char *path, struct statx *st)
+{
+	const unsigned wanted = STATX_TYPE | STATX_INO | STATX_MNT_ID;
+	autofree char *through_proc = NULL;
+
+	if (*path == '/')
+		return statx(trap->root, path + strspn(path, "/"), AT_EMPTY_PATH, wanted, st);
+	through_proc = path_join(magic_link(trap, fd).text, path);
+	return statx(trap->setup->proc, through_proc, 0, wanted, st);
 }
 
 int caller_open_root(const struct trapped_syscall *trap)

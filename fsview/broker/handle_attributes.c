@@ -161,7 +161,7 @@ static bool is_on_writable_fd(const struct trapped_syscall *trap)
 
 	if (trap->setup->writable < 0 || !operand_is_fd(trap, 0))
 		return false;
-	return caller_statx_fd(trap, operand_fd(trap, 0), &st) == 0 &&
+	return caller_statx(trap, operand_fd(trap, 0), "", &st) == 0 &&
 	       st.stx_mnt_id == trap->setup->writable_mount_id;
 }
 

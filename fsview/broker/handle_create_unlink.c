@@ -7,6 +7,8 @@ static long authorize_new_operand(struct trapped_syscall *trap, struct writable_
 {
 	scoped(resolved_path_close) struct resolved_path resolved = NO_RESOLVED_PATH;
 
+	if (authorize_plain_name(trap, out))
+		return 0;
 	if (!resolve_operand(trap, 0, FOLLOW_NEVER, &resolved))
 		return REPLY_CONTINUE;
 	return authorize_new_name(trap, &resolved, out);
@@ -92,23 +94,33 @@ long handle_link(struct trapped_syscall *trap)
 		linkat(trap->setup->proc, SELF_FD(from.fd), to.fd, to.name, AT_SYMLINK_FOLLOW));
 }
 
-long handle_unlink(struct trapped_syscall *trap)
+/* Authorizes the name that the syscall's only path is to remove. */
+static long authorize_old_operand(struct trapped_syscall *trap, struct writable_path *out)
 {
 	scoped(resolved_path_close) struct resolved_path resolved = NO_RESOLVED_PATH;
-	scoped(writable_path_close) struct writable_path target = NO_WRITABLE_PATH;
 	long reply;
 
-	if (trap->flags & ~AT_REMOVEDIR)
-		return REPLY_CONTINUE;
+	if (authorize_plain_name(trap, out))
+		return 0;
 	if (!resolve_operand(trap, 0, FOLLOW_NEVER, &resolved))
 		return REPLY_CONTINUE;
-	reply = locate_name(trap, &resolved, &target);
+	reply = locate_name(trap, &resolved, out);
 	if (reply)
 		return reply;
 	/* A missing name gives ENOENT whatever the rules say, and is not logged as a refusal. */
 	if (resolved.lookup_errno)
 		return -resolved.lookup_errno;
-	reply = check_writable(trap, target.path);
+	return check_writable(trap, out->path);
+}
+
+long handle_unlink(struct trapped_syscall *trap)
+{
+	scoped(writable_path_close) struct writable_path target = NO_WRITABLE_PATH;
+	long reply;
+
+	if (trap->flags & ~AT_REMOVEDIR)
+		return REPLY_CONTINUE;
+	reply = authorize_old_operand(trap, &target);
 	if (reply)
 		return reply;
 	return reply_from(unlinkat(target.fd, target.name, trap->flags));

@@ -136,12 +136,17 @@ static long open_resolved(struct trapped_syscall *trap, const struct resolved_pa
 long handle_open(struct trapped_syscall *trap)
 {
 	scoped(resolved_path_close) struct resolved_path resolved = NO_RESOLVED_PATH;
+	scoped(writable_path_close) struct writable_path target = NO_WRITABLE_PATH;
+	bool creates_file = is_exclusive_create(trap->flags) && !(trap->flags & O_DIRECTORY);
+	mode_t mode = (mode_t)trap_value(trap, 0);
 
 	if (trap->flags & O_PATH)
 		return REPLY_CONTINUE;
+	if (creates_file && authorize_plain_name(trap, &target))
+		return create_for_caller(trap, target.fd, target.name, trap->flags, mode);
 	if (!resolve_operand(trap, 0, follow_mode_of_open_flags(trap->flags), &resolved))
 		return REPLY_CONTINUE;
-	return open_resolved(trap, &resolved, (mode_t)trap_value(trap, 0));
+	return open_resolved(trap, &resolved, mode);
 }
 
 /* Whether this is an open that could change a file, with flags and a mode that are valid. The

@@ -249,12 +249,17 @@ int operand_fd(const struct trapped_syscall *trap, unsigned which)
 	return operand.fd ? (int)trap->request->data.args[operand.fd - 1] : AT_FDCWD;
 }
 
+int operand_read_path(const struct trapped_syscall *trap, unsigned which, char path[PATH_MAX])
+{
+	uint64_t address = trap->request->data.args[trap->entry->operands[which].path - 1];
+
+	return caller_read_string(trap, address, path, PATH_MAX);
+}
+
 bool resolve_operand(const struct trapped_syscall *trap, unsigned which, enum follow_mode follow,
 		     struct resolved_path *out)
 {
-	struct operand operand = trap->entry->operands[which];
 	enum operation operation = trap->entry->operation;
-	const __u64 *args = trap->request->data.args;
 	int fd = operand_fd(trap, which);
 	bool allows_empty_path;
 	char path[PATH_MAX];
@@ -265,7 +270,7 @@ bool resolve_operand(const struct trapped_syscall *trap, unsigned which, enum fo
 		return resolve_to_object(out, caller_path_fd(trap, fd));
 	}
 
-	if (caller_read_string(trap, args[operand.path - 1], path, sizeof path) < 0)
+	if (operand_read_path(trap, which, path) < 0)
 		return false;
 	/* In the flags of open(), the bit of AT_EMPTY_PATH means something else. */
 	allows_empty_path = (trap->flags & AT_EMPTY_PATH) && operation != OP_OPEN;

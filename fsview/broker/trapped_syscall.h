@@ -6,6 +6,8 @@
  *   2. authorize.c finds the same file on the writable mount, and checks the rules.
  *   3. The handler performs the syscall there.
  *
+ * To create or remove a name, it first tries a shortcut for steps 1 and 2: authorize_plain_name().
+ *
  * It holds the broker's lock throughout, except between broker_unlock() and broker_relock(). */
 #pragma once
 
@@ -28,10 +30,18 @@ static inline long reply_from(long result)
 	return result < 0 ? -errno : result;
 }
 
+/* The directory in which authorize_plain_name() last found a name. */
+struct recent_directory {
+	struct statx in_jail;
+	char *path;		   /* from the workspace's root, and only a guess; or NULL */
+	struct rule_cursor cursor; /* at `path` */
+};
+
 /* What a thread caches while its syscalls come from one caller, as they tend to. */
 struct broker_thread {
 	pid_t status_pid;
 	int status_fd; /* /proc/STATUS_PID/status, or -1 */
+	struct recent_directory recent;
 };
 
 struct trapped_syscall {
@@ -69,8 +79,11 @@ int caller_read_string(const struct trapped_syscall *trap, uint64_t address, cha
 		       size_t size);
 /* An O_PATH fd for the file behind one of the caller's fds, or behind its AT_FDCWD. */
 int caller_path_fd(const struct trapped_syscall *trap, int fd);
-/* statx() of the file behind one of the caller's fds. Fails if the caller is not dumpable. */
-int caller_statx_fd(const struct trapped_syscall *trap, int fd, struct statx *st);
+/* The absolute path that /proc reports for the same file; or NULL. */
+char *caller_fd_path(const struct trapped_syscall *trap, int fd);
+/* statx() of a path that starts at one of the caller's fds, or of that fd if the path is "". It
+ * follows symlinks as the broker, which may lead elsewhere than they would lead the caller. */
+int caller_statx(const struct trapped_syscall *trap, int fd, const char *path, struct statx *st);
 /* Opens the caller's root directory with O_PATH. */
 int caller_open_root(const struct trapped_syscall *trap);
 /* A duplicate of one of the caller's fds: the same open file description. */
@@ -121,6 +134,8 @@ bool resolve_operand(const struct trapped_syscall *trap, unsigned which, enum fo
 bool operand_is_fd(const struct trapped_syscall *trap, unsigned which);
 /* The fd that the operand is, or that its path starts at. */
 int operand_fd(const struct trapped_syscall *trap, unsigned which);
+/* Copies the operand's path from the caller. Reports by errno. */
+int operand_read_path(const struct trapped_syscall *trap, unsigned which, char path[PATH_MAX]);
 /* Whether the path ends in an ordinary name: not ".", "..", the root or a mount point. */
 bool resolved_path_is_name(const struct resolved_path *resolved);
 /* Opens the file with O_PATH. */
@@ -169,6 +184,14 @@ long authorize_object(const struct trapped_syscall *trap, const struct resolved_
 /* authorize_name() for a name that must not exist yet. */
 long authorize_new_name(const struct trapped_syscall *trap, const struct resolved_path *resolved,
 			struct writable_path *out);
+
+/* A shortcut for resolve_operand() and authorize_name(), in half the syscalls. It succeeds if the
+ * first path is a writable name in the workspace, with no symlink on the way. Otherwise it has done
+ * nothing, and the handler takes the full steps, which find the reply and log a refusal. It does
+ * not look the name up, so the syscall must neither follow it nor open a file that is there. */
+bool authorize_plain_name(const struct trapped_syscall *trap, struct writable_path *out);
+void recent_directory_forget(struct recent_directory *recent);
+
 long check_writable(const struct trapped_syscall *trap, const char *path);
 /* Logs the refusal, and returns -EACCES. */
 long deny_write(const struct trapped_syscall *trap, const char *path, struct verdict verdict);

@@ -117,6 +117,15 @@ WAYS_ROUND = {
         assert fails(os.rename, "ready", "missing") == "EACCES"
         os.unlink("ready/new")
     """,
+    "a directory used just before": """
+        os.mkdir("ready")
+        os.chdir("ready")
+        open("new", "x").close()
+        os.unlink("new")
+        os.rename("../ready", "../missing")
+        assert fails(open, "new", "x") == "EACCES"
+        os.rmdir("../missing")
+    """,
     "proc fd": """
         for flags in (os.O_RDONLY, os.O_PATH):
             path = "/proc/self/fd/%d" % os.open("keep/config", flags)
@@ -234,6 +243,42 @@ def test_a_directory_of_an_overlay_mount_can_be_renamed_in_a_read_only_jail(site
     site.write({"cache/d/f": "f"}, under=site.root)
     flags = ("--preset", "read-only", "--mount-overlay", f"{site.root}/cache:/cache")
     python(site, 'os.rename("/cache/d", "/cache/e"); open("/cache/e/f")', *flags)
+
+
+@pytest.mark.parametrize("prefix", ["", "/workspace/"])
+def test_nothing_is_changed_beneath_a_mount_in_the_workspace(site, prefix):
+    site.write({"vendor/old": "covered", "shown/old": "mounted"})
+    script = f"""
+        print(fails(open, "{prefix}vendor/new", "x"), fails(open, "{prefix}vendor/new", "w"),
+              fails(os.mkdir, "{prefix}vendor/dir"), fails(os.unlink, "{prefix}vendor/old"),
+              fails(os.rmdir, "{prefix}vendor"), open("vendor/old").read())
+    """
+    mount = ("--mount-ro", f"{site.code}/shown:/workspace/vendor")
+    done = python(site, script, "--name", "j", *GUARDED, *mount)
+    assert done.stdout == "EROFS EROFS EROFS EROFS EBUSY mounted\n"
+    assert site.changes("j") == {}
+
+
+def test_a_new_name_lands_where_its_path_leads(site):
+    site.write({"a/b/old": ""})
+    script = """
+        os.symlink("a/b", "link")
+        os.symlink("a/target", "dangling")
+        open("link/../beside", "x").close()
+        open("dangling", "w").close()
+        os.mkdir("first")
+        os.chdir("first")
+        open("before", "x").close()
+        os.rename("../first", "../second")
+        os.mkdir("../first")
+        open("before-too", "x").close()
+        os.rename("../second", "../third")
+        open("after", "x").close()
+        os.chdir("..")
+        print(*(sorted(os.listdir(name)) for name in ("a", "first", "third")))
+    """
+    expected = "['b', 'beside', 'target'] [] ['after', 'before', 'before-too']\n"
+    assert python(site, script, *GUARDED).stdout == expected
 
 
 def test_a_socket_keeps_the_name_that_it_was_bound_with(site):
