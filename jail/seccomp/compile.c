@@ -141,10 +141,15 @@ static void guard_socket_protocols(struct filter *filter)
 
 /* The guards need a filter of their own: libseccomp silently drops a rule with conditions if the
  * same filter has one without for that syscall, as the allow-list does. */
-static int compile_guards(const syscall_numbers *extra, bool nested, const char *state,
+static int compile_guards(const struct spec *spec, const struct owner *only_ids, const char *state,
 			  struct buf *stack)
 {
 	scoped(filter_free) struct filter filter = { .default_action = SCMP_ACT_ALLOW };
+	const syscall_numbers *extra = &spec->allowed_syscalls;
+	bool nested = spec->nested;
+
+	if (only_ids)
+		foreign_ids_refuse(*only_ids, &filter.prologue);
 
 	/* No configuration lifts these two. */
 	guard_terminals(&filter);
@@ -204,12 +209,13 @@ static syscall_numbers extra_syscalls(const struct spec *spec)
 	return extra;
 }
 
-int policy_compile(const struct spec *spec, const char *state, struct buf *stack)
+int policy_compile(const struct spec *spec, const struct owner *only_ids, const char *state,
+		   struct buf *stack)
 {
 	syscall_numbers extra;
 	int result;
 
-	if (compile_guards(&spec->allowed_syscalls, spec->nested, state, stack) < 0)
+	if (compile_guards(spec, only_ids, state, stack) < 0)
 		return -1;
 	extra = extra_syscalls(spec);
 	result = compile_allow_list(&extra, refusal_for(spec), state, stack);
@@ -390,11 +396,10 @@ int policy_compile_for_command(const struct command_policy *policy, const char *
 	/* A filter cannot read its flags, so it is for init alone. libc falls back to clone. */
 	if (!is_allowed(policy, SCMP_SYS(clone3)) && !contains(policy->denied, SCMP_SYS(clone3)))
 		add_rule(&filter, SCMP_ACT_ERRNO(ENOSYS), SCMP_SYS(clone3));
-	/* An errno of 0 skips the syscall, and makes it return 0. */
+	/* An errno of 0 skips the syscall, and makes it return 0. Of two errnos the later filter's
+	 * wins, so this overrides the EPERM that the jail's gives for a foreign id. */
 	if (policy->fakes_ids)
 		add_rules_by_name(&filter, SCMP_ACT_ERRNO(0), faked_syscalls, policy->denied);
-	if (policy->only_ids)
-		foreign_ids_refuse(*policy->only_ids, &filter.prologue);
 	if (policy->setuid != SETUID_ALLOWED)
 		guard_setuid(&filter, policy);
 	if (policy->pin_cpus)

@@ -14,8 +14,9 @@
 
 /* Appends the two filters that bind every process in a jail: the guards on arguments, and the
  * allow-list. The spec's extra syscalls are allowed too, and lose those guards that can be lifted.
- */
-int policy_compile(const struct spec *spec, const char *state, struct buf *stack);
+ * Unless `only_ids` is NULL, a change to any other id gives EPERM. */
+int policy_compile(const struct spec *spec, const struct owner *only_ids, const char *state,
+		   struct buf *stack);
 
 struct trap_policy {
 	/* Trap only what overlayfs does badly, which is renames and setting a path's times to the
@@ -44,7 +45,6 @@ struct command_policy {
 	bool pin_cpus;	/* refuse sched_setaffinity */
 	int tag_rlimit; /* refuse to change this RLIMIT_* (cgroups/fallback/tag.h); or -1 */
 	bool fakes_ids; /* a change of owner or credentials succeeds, and does nothing */
-	const struct owner *only_ids; /* a change to any other id gives EPERM; or NULL */
 	enum setuid_policy setuid;
 	bool is_file_op; /* the process is a child of init that executes nothing */
 	/* Refuse the syscalls that the jail's filter traps for this spec's audit log; or NULL. */

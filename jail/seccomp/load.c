@@ -18,10 +18,22 @@ bool filter_permits_mounts(const struct spec *spec)
 	return spec->nested;
 }
 
+/* In a user namespace of its own making, a command can have other ids than the jail's. */
+static bool may_make_namespaces(const struct spec *spec)
+{
+	vec_each(number, &spec->allowed_syscalls)
+		if (*number == SYS_unshare || *number == SYS_clone || *number == SYS_clone3)
+			return true;
+	return spec->nested;
+}
+
 int filters_make(const struct mount_plan *plan, struct filters *out, struct error *err)
 {
 	const struct rules *rules = &plan->rules;
 	const char *state = plan->state_paths.at[0];
+	/* Root maps every id into its jails, so there the kernel gives EPERM by itself. */
+	bool has_one_id = geteuid() != 0 && !may_make_namespaces(rules->spec);
+	const struct owner *only_ids = has_one_id ? &plan->identity.owner : NULL;
 	struct trap_policy traps = {
 		.is_minimal = rules->write_mode != WRITE_MIXED,
 		.traps_setuid = spec_has_writable_mounts(rules->spec),
@@ -31,7 +43,7 @@ int filters_make(const struct mount_plan *plan, struct filters *out, struct erro
 	if (tag_check_available(err) < 0)
 		return -1;
 	out->permit_mounts = filter_permits_mounts(rules->spec);
-	if (policy_compile(rules->spec, state, &out->jail) < 0)
+	if (policy_compile(rules->spec, only_ids, state, &out->jail) < 0)
 		return fail_errno(err, "compile the seccomp filter");
 	if (policy_compile_traps(traps, state, &out->traps) < 0)
 		return fail_errno(err, "compile the seccomp filter that traps syscalls");
@@ -42,15 +54,6 @@ void filters_free(struct filters *filters)
 {
 	buf_free(&filters->jail);
 	buf_free(&filters->traps);
-}
-
-/* In a user namespace of its own making, a command can have other ids than the jail's. */
-static bool may_make_namespaces(const struct spec *spec)
-{
-	vec_each(number, &spec->allowed_syscalls)
-		if (*number == SYS_unshare || *number == SYS_clone || *number == SYS_clone3)
-			return true;
-	return spec->nested;
 }
 
 static enum setuid_policy choose_setuid_policy(const struct spec *spec,
@@ -65,8 +68,6 @@ int filter_make_for_command(const struct mount_plan *plan, const struct command_
 			    struct buf *out)
 {
 	const struct spec *spec = plan->spec;
-	/* Root maps every id into its jails, so there the kernel gives EPERM by itself. */
-	bool has_one_id = geteuid() != 0 && !traits->as_root && !may_make_namespaces(spec);
 	struct command_policy policy = {
 		.denied = &spec->denied_syscalls,
 		.allowed = &spec->allowed_syscalls,
@@ -76,7 +77,6 @@ int filter_make_for_command(const struct mount_plan *plan, const struct command_
 		.tag_rlimit = tag_resource(),
 		.is_nested = spec->nested,
 		.fakes_ids = traits->as_root,
-		.only_ids = has_one_id ? &plan->identity.owner : NULL,
 		.setuid = choose_setuid_policy(spec, traits),
 		.is_file_op = traits->is_file_op,
 		.audited_without_broker =

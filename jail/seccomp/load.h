@@ -23,8 +23,8 @@ struct command_traits {
 	bool has_broker;
 };
 
-/* What every command loads on top: the syscalls that the spec denies, setns and clone3, which init
- * itself may need; guards on its CPU affinity and its process tag; and the answers to changes of
+/* What every command loads on top: the syscalls that the spec denies; setns and clone3, which init
+ * itself may need; guards on its CPU affinity and its process tag; and root's answers to changes of
  * ids. Reports by errno. */
 int filter_make_for_command(const struct mount_plan *plan, const struct command_traits *traits,
 			    struct buf *out);

@@ -119,7 +119,7 @@ Test(policy, answers_every_number_as_the_lists_say_whatever_is_added)
 		cr_assert_eq(
 			policy_compile(&(struct spec){ .allowed_syscalls = { .at = extra,
 									     .count = count } },
-				       NULL, &stack),
+				       NULL, NULL, &stack),
 			0);
 		for (int number = 0; number < NUMBERS; number++) {
 			/* No guard objects to these arguments. */
@@ -145,7 +145,7 @@ Test(policy, allowing_every_syscall_leaves_the_guards_on_terminals_and_init)
 	cr_assert_eq(
 		policy_compile(&(struct spec){ .allowed_syscalls = { .at = all,
 								     .count = ARRAY_LEN(all) } },
-			       NULL, &stack),
+			       NULL, NULL, &stack),
 		0);
 	array_each(number, all)
 		cr_expect_eq(VERDICT(&stack, *number, 0), ALLOW, "syscall %d", *number);
@@ -206,26 +206,43 @@ Test(policy, init_may_enter_only_a_user_namespace_and_a_command_none)
 	scoped(buf_free) struct buf jail = { 0 };
 	scoped(buf_free) struct buf command = command_filter((struct command_policy){ 0 });
 
-	cr_assert_eq(policy_compile(&(struct spec){ 0 }, NULL, &jail), 0);
+	cr_assert_eq(policy_compile(&(struct spec){ 0 }, NULL, NULL, &jail), 0);
 	cr_expect_eq(VERDICT(&jail, SCMP_SYS(setns), 3, CLONE_NEWUSER), ALLOW);
 	cr_expect_eq(VERDICT(&jail, SCMP_SYS(setns), 3, 0), FAILS_WITH(EPERM));
 	cr_expect_eq(VERDICT(&jail, SCMP_SYS(setns), 3, CLONE_NEWUSER | CLONE_NEWNS),
 		     FAILS_WITH(EPERM));
 	cr_expect_eq(VERDICT(&command, SCMP_SYS(setns), 3, CLONE_NEWUSER), FAILS_WITH(EPERM));
+	cr_expect_eq(VERDICT(&jail, SCMP_SYS(setns), 3, CLONE_NEWCGROUP), ALLOW);
+	cr_expect_eq(VERDICT(&command, SCMP_SYS(setns), 3, CLONE_NEWCGROUP), FAILS_WITH(EPERM));
+}
+
+Test(policy, clone3_is_for_init_alone)
+{
+	scoped(buf_free) struct buf jail = { 0 };
+	scoped(buf_free) struct buf command =
+		command_filter((struct command_policy){ .is_nested = true });
+
+	cr_assert_eq(policy_compile(&(struct spec){ .nested = true }, NULL, NULL, &jail), 0);
+	cr_expect_eq(VERDICT(&jail, SCMP_SYS(clone3), 0), ALLOW);
+	cr_expect_eq(VERDICT(&command, SCMP_SYS(clone3), 0), FAILS_WITH(ENOSYS));
 }
 
 Test(policy, only_a_change_to_a_foreign_id_is_refused)
 {
 	const struct owner own = { .uid = 1000, .gid = 100 };
-	scoped(buf_free) struct buf stack =
-		command_filter((struct command_policy){ .only_ids = &own });
+	scoped(buf_free) struct buf stack = { 0 };
+	scoped(buf_free) struct buf of_root =
+		command_filter((struct command_policy){ .fakes_ids = true });
 
+	cr_assert_eq(policy_compile(&(struct spec){ 0 }, &own, NULL, &stack), 0);
 	cr_expect_eq(VERDICT(&stack, SCMP_SYS(fchownat), 0, 0, 1000, 100), ALLOW);
 	cr_expect_eq(VERDICT(&stack, SCMP_SYS(fchownat), 0, 0, UINT64_MAX, UINT32_MAX), ALLOW);
 	cr_expect_eq(VERDICT(&stack, SCMP_SYS(fchownat), 0, 0, 0, 100), FAILS_WITH(EPERM));
 	cr_expect_eq(VERDICT(&stack, SCMP_SYS(fchownat), 0, 0, 1000, 1000), FAILS_WITH(EPERM));
 	cr_expect_eq(VERDICT(&stack, SCMP_SYS(setns), 0), FAILS_WITH(EPERM));
 	cr_expect_eq(VERDICT(&stack, SCMP_SYS(getpid), 0), ALLOW);
+	buf_add(&stack, of_root.data, of_root.length);
+	cr_expect_eq(VERDICT(&stack, SCMP_SYS(fchownat), 0, 0, 0, 0), FAILS_WITH(0));
 }
 
 Test(policy, a_denied_syscall_is_not_faked)
@@ -294,7 +311,7 @@ Test(policy, without_a_broker_an_audited_jail_traps_nothing)
 	scoped(buf_free) struct buf command =
 		command_filter((struct command_policy){ .audited_without_broker = &spec });
 
-	cr_assert_eq(policy_compile(&spec, NULL, &stack), 0);
+	cr_assert_eq(policy_compile(&spec, NULL, NULL, &stack), 0);
 	cr_expect_eq(VERDICT(&stack, SCMP_SYS(bpf), 0), SECCOMP_RET_USER_NOTIF);
 	buf_add(&stack, command.data, command.length);
 	for (int number = 0; number < NUMBERS; number++)
