@@ -195,7 +195,7 @@ static bool guess_parent(const struct trapped_syscall *trap, int start, const ch
 		return false;
 	if (makedev(in_jail.stx_dev_major, in_jail.stx_dev_minor) != trap->setup->workspace_device)
 		return false;
-	/* An absolute symlink has led into the broker's own root. */
+	/* An absolute symlink has led into the broker's own root, which lacks the jail's mounts. */
 	if (in_jail.stx_mnt_id == trap->setup->writable_mount_id)
 		return false;
 	if (recent->path && in_jail.stx_mnt_id == recent->in_jail.stx_mnt_id &&

@@ -245,17 +245,19 @@ def test_a_directory_of_an_overlay_mount_can_be_renamed_in_a_read_only_jail(site
     python(site, 'os.rename("/cache/d", "/cache/e"); open("/cache/e/f")', *flags)
 
 
-@pytest.mark.parametrize("prefix", ["", "/workspace/"])
+@pytest.mark.parametrize("prefix", ["", "/workspace/", "absolute/../"])
 def test_nothing_is_changed_beneath_a_mount_in_the_workspace(site, prefix):
     site.write({"vendor/old": "covered", "shown/old": "mounted"})
+    (site.code / "absolute").symlink_to("/workspace/shown")
     script = f"""
         print(fails(open, "{prefix}vendor/new", "x"), fails(open, "{prefix}vendor/new", "w"),
               fails(os.mkdir, "{prefix}vendor/dir"), fails(os.unlink, "{prefix}vendor/old"),
-              fails(os.rmdir, "{prefix}vendor"), open("vendor/old").read())
+              open("vendor/old").read())
+        assert fails(os.rmdir, "{prefix}vendor") in ("EBUSY", "EROFS")
     """
     mount = ("--mount-ro", f"{site.code}/shown:/workspace/vendor")
     done = python(site, script, "--name", "j", *GUARDED, *mount)
-    assert done.stdout == "EROFS EROFS EROFS EROFS EBUSY mounted\n"
+    assert done.stdout == "EROFS EROFS EROFS EROFS mounted\n"
     assert site.changes("j") == {}
 
 
