@@ -87,6 +87,13 @@ def test_entering_the_cgroup_namespace_leaves_a_command_no_privilege(site):
     assert site("exec", "--root", "j", "--", "sh", "-c", script).stdout == "0\n0::/command-2\n"
 
 
+def test_a_nested_namespace_cannot_mount_the_jails_cgroup(site):
+    script = """mkdir /tmp/m; /probe/probe call clone3; unshare -Ur --cgroup true || echo refused
+        unshare -Urm sh -c 'mount -t tmpfs none /tmp/m && ! mount -t cgroup2 none /tmp/m'"""
+    done = site.sh(script, "--nested", "--frozen", "--pids=20", *site.with_probe)
+    assert done.stdout.split() == ["ENOSYS", "refused"]
+
+
 def test_a_jail_at_its_pids_limit_takes_one_more_command(site):
     site("create", "--pids=1", "j")
     with site.start("exec", "j", "--", "sh", "-c", "echo ready; exec cat") as client:
