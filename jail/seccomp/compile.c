@@ -1,6 +1,7 @@
 #include "jail/seccomp/compile.h"
 
 #include <fcntl.h>
+#include <linux/sched.h>
 #include <linux/seccomp.h>
 #include <netinet/in.h>
 #include <sched.h>
