@@ -2,9 +2,14 @@
 
 #include <malloc.h>
 #include <stdarg.h>
+#include <stdint.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <sys/param.h>
+#include <unistd.h>
+
+#define TRIMMED_STACK (256 << 10)
 
 static bool wipes_freed;
 
@@ -18,6 +23,17 @@ void free_bytes(void *memory, size_t size)
 	if (wipes_freed && memory)
 		explicit_bzero(memory, size);
 	free(memory);
+}
+
+/* The kernel leaves a gap of 1 MiB beneath the stack, so the range holds no other mapping. */
+void mem_trim(void)
+{
+	uintptr_t page = (uintptr_t)sysconf(_SC_PAGESIZE);
+	/* One page is left for the frame of madvise() itself. */
+	uintptr_t unused = ((uintptr_t)__builtin_frame_address(0) & ~(page - 1)) - page;
+
+	malloc_trim(0);
+	madvise((void *)(unused - TRIMMED_STACK), TRIMMED_STACK, MADV_DONTNEED);
 }
 
 static void free_text(char *text)
@@ -87,7 +103,7 @@ void *grow_array(void *items, size_t *capacity, size_t needed, size_t item_size)
 {
 	if (items && needed <= *capacity)
 		return items;
-	*capacity = MAX(MAX(needed, 8), *capacity * 2);
+	*capacity = MAX(MAX(needed, 4), *capacity * 2);
 	if (wipes_freed && items)
 		return move_array(items, *capacity, item_size);
 	return abort_if_null(reallocarray(items, *capacity, item_size));

@@ -47,6 +47,11 @@ void mem_wipe_from_now_on(void);
 void free_bytes(void *memory, size_t size);
 void text_free(char **text);
 
+/* Gives the kernel back the free pages of the heap, and those of the stack beneath the caller,
+ * which is the main thread. A long-lived process calls it once it has been idle for this long. */
+#define MEM_TRIM_DELAY_MS 200
+void mem_trim(void);
+
 /* A growable array. Zeroed, it is empty. */
 #define VEC(type)                                                                                  \
 	struct {                                                                                   \

@@ -287,7 +287,14 @@ static void serve(struct init *init)
 	const struct pollfd *keeper = &sources[0], *sigchld = &sources[1];
 	struct signalfd_siginfo info;
 
-	while (TEMP_FAILURE_RETRY(poll(sources, ARRAY_LEN(sources), -1)) > 0) {
+	for (int timeout_ms = MEM_TRIM_DELAY_MS;;) {
+		int ready = TEMP_FAILURE_RETRY(poll(sources, ARRAY_LEN(sources), timeout_ms));
+
+		if (ready < 0)
+			return;
+		if (!ready)
+			mem_trim();
+		timeout_ms = ready ? MEM_TRIM_DELAY_MS : -1;
 		if (sigchld->revents && read(init->signals, &info, sizeof info) > 0)
 			reap(init, WNOHANG);
 		if (keeper->revents && !handle_message(init))

@@ -209,7 +209,21 @@ static uint64_t next_timer_due(const struct keeper *keeper)
 	if (keeper->may_have_processes)
 		due = MIN(due, keeper->refresher.due_ns);
 	due = MIN(due, grace_due(keeper));
+	due = MIN(due, keeper->trim_due_ns);
 	return MIN(due, keeper->base_recorder.due_ns);
+}
+
+/* Every pass puts it off, but for the one that its own timer causes. */
+static void trim_if_idle(struct keeper *keeper)
+{
+	uint64_t now = monotonic_ns();
+
+	if (now < keeper->trim_due_ns) {
+		keeper->trim_due_ns = now + MEM_TRIM_DELAY_MS * NS_PER_MS;
+		return;
+	}
+	mem_trim();
+	keeper->trim_due_ns = UINT64_MAX;
 }
 
 static void run_timers(struct keeper *keeper)
@@ -231,6 +245,7 @@ static void run_timers(struct keeper *keeper)
 		git_mark_hidden_files(&keeper->refresher);
 		base_recorder_on_timer(&keeper->base_recorder, keeper_is_working(keeper));
 	}
+	trim_if_idle(keeper);
 }
 
 static void run_one_pass(struct keeper *keeper)
@@ -261,6 +276,7 @@ void keeper_serve(struct keeper *keeper)
 	/* The client that started the jail is served before any other, and before any timer. */
 	handle_peer(keeper, keeper->peers.at[0]);
 	keeper->is_past_first_request = true;
+	keeper->trim_due_ns = monotonic_ns() + MEM_TRIM_DELAY_MS * NS_PER_MS;
 	if (keeper->options.ends_with_client && !keeper->tasks.count)
 		keeper->is_stopping = true;
 	while (!keeper->is_stopping)

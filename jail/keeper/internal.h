@@ -86,6 +86,7 @@ struct keeper {
 	VEC(struct task *) tasks;
 	uint64_t last_task_id;
 	uint64_t last_used_ns;	   /* for the idle timer */
+	uint64_t trim_due_ns;	   /* for mem_trim(); or UINT64_MAX */
 	bool is_restart_on_demand; /* this start was one */
 	bool is_past_first_request;
 	bool may_have_processes; /* other than init */

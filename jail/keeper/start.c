@@ -1,6 +1,5 @@
 /* The keeper's steps in the start of a jail. Every jail takes all of them, whatever it is for. They
  * are listed at the end of this file, and drawn in docs/internals/start-sequence.md. */
-#include <malloc.h>
 #include <pthread.h>
 #include <signal.h>
 #include <sys/prctl.h>
@@ -315,9 +314,6 @@ int keeper_start_jail(struct keeper *keeper, struct error *err)
 			return -1;
 	keeper_audit_start(keeper);
 	send_start_notices(keeper);
-	/* libseccomp has freed a few hundred KiB by now, which an idle jail would keep for good. */
-	if (!keeper->options.ends_with_client)
-		malloc_trim(0);
 	keeper->last_used_ns = monotonic_ns();
 	refresher_begin(&keeper->refresher);
 	base_recorder_begin(&keeper->base_recorder, keeper->jail, is_throwaway(keeper));
