@@ -25,25 +25,22 @@ static size_t reference_length(const char *text)
 }
 
 /* Also drops the ":@" that is left of a URL's user and password if both were references. */
-static char *without_references(const char *line)
+static void copy_without_references(const char *line, struct buf *kept)
 {
-	struct buf kept = { 0 };
-
-	buf_add_text(&kept, "");
+	buf_add_text(kept, "");
 	while (*line) {
 		size_t length = reference_length(line);
 
 		if (length) {
 			line += length;
-		} else if (*line == '@' && kept.length >= 3 &&
-			   streq(kept.data + kept.length - 3, "//:")) {
-			buf_resize(&kept, kept.length - 1);
+		} else if (*line == '@' && kept->length >= 3 &&
+			   streq(kept->data + kept->length - 3, "//:")) {
+			buf_resize(kept, kept->length - 1);
 			line++;
 		} else {
-			buf_add_char(&kept, *line++);
+			buf_add_char(kept, *line++);
 		}
 	}
-	return buf_take(&kept);
 }
 
 static char *trim(char *text)
@@ -99,9 +96,11 @@ static bool comment_may_hold_credential(char *comment)
 
 static bool line_may_hold_credential(const char *given)
 {
-	autofree char *kept = without_references(given);
-	char *line = trim(kept);
+	scoped(buf_wipe) struct buf kept = { 0 };
+	char *line;
 
+	copy_without_references(given, &kept);
+	line = trim(kept.data);
 	if (!*line)
 		return false;
 	if (has_credential_shape(line))
@@ -113,19 +112,21 @@ static bool line_may_hold_credential(const char *given)
 
 bool npmrc_may_hold_credential(const struct buf *text)
 {
-	autofree char *copy = xstrdup(buf_text(text));
+	scoped(buf_wipe) struct buf copy = { 0 };
 
-	if (strlen(copy) != text->length)
+	if (strlen(buf_text(text)) != text->length)
 		return true;
-	for (char *rest = copy; rest;)
+	buf_add_text(&copy, buf_text(text));
+	for (char *rest = copy.data; rest;)
 		if (line_may_hold_credential(strsep(&rest, "\r\n")))
 			return true;
 	return false;
 }
 
+/* The keeper scans, and the broker and the relay are forked from it. So every copy is wiped. */
 bool npmrc_file_may_hold_credential(int dir, const char *path)
 {
-	scoped(buf_free) struct buf text = { 0 };
+	scoped(buf_wipe) struct buf text = { 0 };
 	autoclose int fd = open_regular(dir, path);
 
 	if (fd < 0)

@@ -245,3 +245,14 @@ def test_only_the_gateway_has_a_credentials_value(world):
     outputs = [world("exec", "j", "sh", "-c", readable), world("log", "j"), world("status", "j")]
     assert not any(canary["key"] in done.stdout + done.stderr for done in outputs)
     world.host("grep", "-rqF", "-D", "skip", canary["key"], world.state, status=1)
+
+
+def test_a_rescan_leaves_no_token_of_an_npmrc_in_the_keeper(site):
+    canary = Canaries()
+    site("create", "j")
+    site("exec", "j", "true")
+    site.write(
+        {".npmrc": f"save-exact=true\n//registry.example.org/:_authToken={canary['token']}\n"}
+    )
+    assert site("exec", "j", "ls", "-A").stdout == ""
+    assert findings(canary, jail_processes(site)) == {}
