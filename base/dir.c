@@ -99,14 +99,17 @@ int open_or_make_dir(int dir, const char *path, mode_t mode)
 	return openat(dir, path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
 }
 
+/* Opens a directory, and gives its owner every right to it that it lacks. */
 static int open_for_removal(int dir, const char *name)
 {
 	autoclose int handle = open_beneath(dir, name, O_PATH | O_DIRECTORY);
+	struct stat st;
 
-	if (handle < 0)
+	if (handle < 0 || fstat(handle, &st) < 0)
 		return -1;
 	/* A failure need not matter: another user's directory may be writable already. */
-	(void)chmod(FD_PATH(handle), S_IRWXU);
+	if ((st.st_mode & S_IRWXU) != S_IRWXU)
+		(void)chmod(FD_PATH(handle), S_IRWXU);
 	return open_dir(handle, ".");
 }
 

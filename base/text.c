@@ -98,16 +98,20 @@ static void add_escape(struct buf *out, char byte)
 
 static void add_escaping(struct buf *out, const char *text, bool (*needs_escape)(uint32_t))
 {
+	const char *plain = text; /* the start of what has not been added yet */
+
 	while (*text) {
 		const char *start = text;
 
-		if (!needs_escape(utf8_next(&text))) {
-			buf_add(out, start, (size_t)(text - start));
+		if (!needs_escape(utf8_next(&text)))
 			continue;
-		}
+		buf_add(out, plain, (size_t)(start - plain));
 		for (const char *byte = start; byte < text; byte++)
 			add_escape(out, *byte);
+		plain = text;
 	}
+	if (text > plain)
+		buf_add(out, plain, (size_t)(text - plain));
 }
 
 static void add_in_quotes(struct buf *out, const char *text, bool (*needs_escape)(uint32_t))

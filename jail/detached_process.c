@@ -1,5 +1,6 @@
 #include "jail/detached_process.h"
 
+#include <spawn.h>
 #include <strings.h>
 #include <sys/prctl.h>
 
@@ -45,7 +46,7 @@ static void pass_git_identity(strings *env)
 		strings_take(env, xformat("GIT_CONFIG_COUNT=%d", passed));
 }
 
-static int exec_detached(const char *name, int socket)
+static strings passed_environment(void)
 {
 	strings env = { 0 };
 
@@ -56,25 +57,28 @@ static int exec_detached(const char *name, int socket)
 			strings_take(&env, xformat("%s=%s", *variable, value));
 	}
 	pass_git_identity(&env);
-	if (process_detach(&socket, 1) < 0)
-		return -1;
-	if (dup2(socket, DETACHED_SOCKET) < 0)
-		return -1;
-	/* If the socket had that number already, dup2 has left FD_CLOEXEC set. */
-	if (fcntl(DETACHED_SOCKET, F_SETFD, 0) < 0)
-		return -1;
-	return execve(init_exe_path(), (char *[]){ (char *)name, NULL },
-		      env.at ? env.at : (char *[]){ NULL });
+	return env;
 }
 
-static void __attribute__((noreturn)) become_detached(const char *name, int socket)
+/* Unlike fork(), posix_spawn() copies no page tables, and makes the caller take no page faults. */
+static int spawn_in_new_session(const char *name, int socket, pid_t *pid)
 {
-	struct error err;
+	scoped(strings_free) strings env = passed_environment();
+	char *const argv[] = { (char *)name, NULL }, *const no_env[] = { NULL };
+	posix_spawn_file_actions_t actions;
+	posix_spawnattr_t attributes;
+	int code;
 
-	exec_detached(name, socket);
-	error_set(&err, errno, "cannot run %s as %s", init_exe_path(), name);
-	message_send_text(socket, RSP_FAILED, error_message(&err));
-	_exit(STATUS_FAILED);
+	posix_spawnattr_init(&attributes);
+	posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSID);
+	posix_spawn_file_actions_init(&actions);
+	code = posix_spawn_file_actions_adddup2(&actions, socket, DETACHED_SOCKET);
+	if (!code)
+		code = posix_spawn(pid, init_exe_path(), &actions, &attributes, argv,
+				   env.at ?: no_env);
+	posix_spawn_file_actions_destroy(&actions);
+	posix_spawnattr_destroy(&attributes);
+	return code ? fail_with(code) : 0;
 }
 
 int detached_spawn(const char *name, const struct message *args, pid_t *pid)
@@ -82,30 +86,26 @@ int detached_spawn(const char *name, const struct message *args, pid_t *pid)
 	struct message sent = *args;
 	autoclose int parent_end = -1, child_end = -1;
 	int ends[2];
-	pid_t child;
 
-	if (access(init_exe_path(), X_OK) < 0)
-		return -1;
 	if (message_socketpair(ends) < 0)
 		return -1;
 	parent_end = ends[0];
 	child_end = ends[1];
-	/* Sent before the fork, so that the child gets it even if this process is killed. */
+	/* Sent before the spawn, so that the child gets it even if this process is killed. */
 	sent.type = WITH_VERSION(DETACHED_ARGS);
 	if (message_send(parent_end, &sent) < 0)
 		return -1;
-	child = fork();
-	if (child < 0)
+	if (spawn_in_new_session(name, child_end, pid) < 0)
 		return -1;
-	if (child == 0)
-		become_detached(name, child_end);
-	if (pid)
-		*pid = child;
 	return take_fd(&parent_end);
 }
 
 int detached_receive_args(const char *name, struct message *args)
 {
+	const int socket = DETACHED_SOCKET;
+
+	if (process_detach(&socket, 1) < 0)
+		return -1;
 	/* Run by way of /proc/self/exe, it would be called "exe". */
 	prctl(PR_SET_NAME, name);
 	if (fcntl(DETACHED_SOCKET, F_SETFD, FD_CLOEXEC) < 0)

@@ -12,7 +12,7 @@
 /* Raise it when indexes, or the meaning of rules, change within a release. */
 #define FORMAT 1
 /* A smaller codebase is listed as quickly as a file is read. */
-#define DIRECTORIES_MIN 32
+#define DIRECTORIES_MIN 8
 
 /* Appends each argument as a uint64_t. */
 #define add_numbers(key, ...)                                                                      \
