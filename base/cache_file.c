@@ -6,7 +6,6 @@
 #include "base/dir.h"
 #include "base/fd.h"
 #include "base/host.h"
-#include "base/path.h"
 #include "base/process.h"
 
 #define FILES_MAX 64
@@ -30,11 +29,12 @@ static uint64_t hash(const char *bytes, size_t size)
 	return sum;
 }
 
-void cache_entry_locate(struct cache_entry *entry, const char *parent, const char *directory)
+void cache_entry_locate(struct cache_entry *entry, int parent, const char *directory)
 {
 	uintmax_t name = hash(entry->key.data, entry->key.length);
 
-	entry->directory = path_join(parent, directory);
+	entry->parent = parent;
+	entry->directory = xstrdup(directory);
 	entry->path = xformat("%s/%016jx", entry->directory, name);
 }
 
@@ -67,7 +67,8 @@ bool cache_entry_load(const struct cache_entry *entry, struct buf *out)
 {
 	scoped(buf_free) struct buf header = { 0 };
 	scoped(buf_free) struct buf file = { 0 };
-	autoclose int fd = open(entry->path, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
+	autoclose int fd =
+		openat(entry->parent, entry->path, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
 	uint64_t sum;
 
 	if (fd < 0)
@@ -114,7 +115,7 @@ static void remove_oldest_files(int dir)
 void cache_entry_save(const struct cache_entry *entry, const struct buf *contents)
 {
 	scoped(buf_free) struct buf file = { 0 };
-	autoclose int dir = open_or_make_dir(AT_FDCWD, entry->directory, S_IRWXU);
+	autoclose int dir = open_or_make_dir(entry->parent, entry->directory, S_IRWXU);
 	autoclose int fd = -1;
 	uint64_t sum;
 
@@ -126,11 +127,11 @@ void cache_entry_save(const struct cache_entry *entry, const struct buf *content
 	sum = checksum(&file);
 	memcpy(file.data, &sum, sizeof sum);
 
-	if (unlink(entry->path) < 0)
+	if (unlinkat(entry->parent, entry->path, 0) < 0)
 		remove_oldest_files(dir);
-	fd = open(entry->path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+	fd = openat(entry->parent, entry->path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
 	if (fd < 0)
 		return;
 	if (write_all(fd, file.data, file.length) < 0)
-		unlink(entry->path);
+		unlinkat(entry->parent, entry->path, 0);
 }

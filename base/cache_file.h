@@ -7,13 +7,14 @@
 #include "base/buf.h"
 
 struct cache_entry {
+	int parent; /* not owned; the two paths start from it */
 	char *directory, *path;
 	struct buf key;
 };
 
 /* Names the entry's file after its key so far. What is added to the key later must match too, but
  * a new value of it replaces the file. */
-void cache_entry_locate(struct cache_entry *entry, const char *parent, const char *directory);
+void cache_entry_locate(struct cache_entry *entry, int parent, const char *directory);
 void cache_entry_free(struct cache_entry *entry);
 
 /* Appends the saved contents, if there are any for this key. */

@@ -6,6 +6,7 @@
 
 #include "base/cache_file.h"
 #include "base/fd.h"
+#include "base/path.h"
 #include "base/process.h"
 #include "fsview/mask/dirwalk.h"
 
@@ -44,12 +45,14 @@ static void add_matcher(struct buf *key, const struct rules *rules, const struct
 static void find_entry(const char *state, const struct stat *subject, const struct rules *rules,
 		       uint64_t stamp, struct cache_entry *out)
 {
+	autofree char *directory = path_join(state, SCAN_CACHE_DIR);
+
 	add_string(&out->key, STOCKADE_VERSION);
 	add_numbers(&out->key, FORMAT, subject->st_dev, subject->st_ino, getegid(), stamp != 0,
 		    rules->matchers.count);
 	vec_each(matcher, &rules->matchers)
 		add_matcher(&out->key, rules, matcher);
-	cache_entry_locate(out, state, SCAN_CACHE_DIR);
+	cache_entry_locate(out, AT_FDCWD, directory);
 	add_numbers(&out->key, stamp);
 }
 

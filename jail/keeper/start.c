@@ -158,7 +158,7 @@ static int set_rlimit_and_signals(struct keeper *keeper, struct error *err)
 
 static int send_setup(struct keeper *keeper, struct error *err)
 {
-	return launch_send_setup(&keeper->init, &keeper->jail->mount_plan, err);
+	return launch_send_setup(&keeper->init, keeper->jail, err);
 }
 
 static int run_builder(struct keeper *keeper, struct error *err)

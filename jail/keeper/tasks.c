@@ -136,6 +136,7 @@ static int send_spawn(struct keeper *keeper, struct task *task, int env_file)
 		.has_broker = !keeper->broker.is_unavailable,
 	};
 	const struct command_namespaces *namespaces = &keeper->init.for_commands;
+	int state = keeper->jail->store->dir;
 	autoclose int procs = -1;
 	autoclose int cgroup = -1;
 
@@ -147,7 +148,7 @@ static int send_spawn(struct keeper *keeper, struct task *task, int env_file)
 		if (procs < 0)
 			return -1;
 	}
-	if (filter_make_for_command(&keeper->jail->mount_plan, &traits, &filter) < 0)
+	if (filter_make_for_command(&keeper->jail->mount_plan, &traits, state, &filter) < 0)
 		return -1;
 	put_number(&spawn, task->id);
 	put_received_command(&spawn, &task->command, env_file);

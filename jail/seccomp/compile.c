@@ -142,7 +142,7 @@ static void guard_socket_protocols(struct filter *filter)
 
 /* The guards need a filter of their own: libseccomp silently drops a rule with conditions if the
  * same filter has one without for that syscall, as the allow-list does. */
-static int compile_guards(const struct spec *spec, const struct owner *only_ids, const char *state,
+static int compile_guards(const struct spec *spec, const struct owner *only_ids, int state,
 			  struct buf *stack)
 {
 	scoped(filter_free) struct filter filter = { .default_action = SCMP_ACT_ALLOW };
@@ -178,7 +178,7 @@ static uint32_t refusal_for(const struct spec *spec)
 	return log_is_on(&spec->log) ? SCMP_ACT_NOTIFY : SCMP_ACT_ERRNO(EPERM);
 }
 
-static int compile_allow_list(const syscall_numbers *extra, uint32_t refusal, const char *state,
+static int compile_allow_list(const syscall_numbers *extra, uint32_t refusal, int state,
 			      struct buf *stack)
 {
 	scoped(filter_free) struct filter filter = { .default_action = SCMP_ACT_ERRNO(ENOSYS) };
@@ -210,7 +210,7 @@ static syscall_numbers extra_syscalls(const struct spec *spec)
 	return extra;
 }
 
-int policy_compile(const struct spec *spec, const struct owner *only_ids, const char *state,
+int policy_compile(const struct spec *spec, const struct owner *only_ids, int state,
 		   struct buf *stack)
 {
 	syscall_numbers extra;
@@ -309,7 +309,7 @@ static void guard_listener(struct filter *filter)
 			makes_listener);
 }
 
-int policy_compile_traps(struct trap_policy policy, const char *state, struct buf *stack)
+int policy_compile_traps(struct trap_policy policy, int state, struct buf *stack)
 {
 	scoped(filter_free) struct filter filter = { .default_action = SCMP_ACT_ALLOW };
 
@@ -382,8 +382,7 @@ static bool is_allowed(const struct command_policy *policy, int number)
 	return policy->allowed && contains(policy->allowed, number);
 }
 
-int policy_compile_for_command(const struct command_policy *policy, const char *state,
-			       struct buf *stack)
+int policy_compile_for_command(const struct command_policy *policy, int state, struct buf *stack)
 {
 	scoped(filter_free) struct filter filter = { .default_action = SCMP_ACT_ALLOW };
 
@@ -420,5 +419,5 @@ int policy_compile_for_broker(struct buf *stack)
 	add_rules_by_name(&filter, SCMP_ACT_ALLOW, broker_syscalls, NULL);
 	add_rule_when(&filter, SCMP_ACT_ALLOW, SCMP_SYS(clone), ARG_HAS_BIT(0, CLONE_THREAD));
 	add_rule_when(&filter, SCMP_ACT_ALLOW, SCMP_SYS(ioctl), is_seccomp_request);
-	return filter_compile(&filter, NULL, stack);
+	return filter_compile(&filter, NO_FILTER_CACHE, stack);
 }

@@ -15,7 +15,7 @@
 /* Appends the two filters that bind every process in a jail: the guards on arguments, and the
  * allow-list. The spec's extra syscalls are allowed too, and lose those guards that can be lifted.
  * Unless `only_ids` is NULL, a change to any other id gives EPERM. */
-int policy_compile(const struct spec *spec, const struct owner *only_ids, const char *state,
+int policy_compile(const struct spec *spec, const struct owner *only_ids, int state,
 		   struct buf *stack);
 
 struct trap_policy {
@@ -28,7 +28,7 @@ struct trap_policy {
 
 /* Appends a filter that hands the broker every syscall that changes a file, and that lets no
  * later filter have a listener. */
-int policy_compile_traps(struct trap_policy policy, const char *state, struct buf *stack);
+int policy_compile_traps(struct trap_policy policy, int state, struct buf *stack);
 
 /* What becomes of a syscall that would give a file the setuid or setgid bit. */
 enum setuid_policy {
@@ -52,8 +52,7 @@ struct command_policy {
 };
 
 /* Appends a single filter: it may deny seccomp(2) itself, so no other could follow it. */
-int policy_compile_for_command(const struct command_policy *policy, const char *state,
-			       struct buf *stack);
+int policy_compile_for_command(const struct command_policy *policy, int state, struct buf *stack);
 
 /* Appends the broker's own allow-list. */
 int policy_compile_for_broker(struct buf *stack);

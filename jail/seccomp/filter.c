@@ -109,7 +109,7 @@ static int run_libseccomp(const struct filter *filter, struct buf *program)
 	return export_program(context, program);
 }
 
-static void find_entry(const struct filter *filter, const char *state, struct cache_entry *out)
+static void find_entry(const struct filter *filter, int state, struct cache_entry *out)
 {
 	const uint32_t inputs[] = {
 		FORMAT,
@@ -127,11 +127,11 @@ static void find_entry(const struct filter *filter, const char *state, struct ca
 	cache_entry_locate(out, state, FILTER_CACHE_DIR);
 }
 
-static int obtain_program(const struct filter *filter, const char *state, struct buf *program)
+static int obtain_program(const struct filter *filter, int state, struct buf *program)
 {
 	scoped(cache_entry_free) struct cache_entry entry = { 0 };
 
-	if (!state)
+	if (state == NO_FILTER_CACHE)
 		return run_libseccomp(filter, program);
 	find_entry(filter, state, &entry);
 	if (cache_entry_load(&entry, program))
@@ -142,7 +142,7 @@ static int obtain_program(const struct filter *filter, const char *state, struct
 	return 0;
 }
 
-int filter_compile(const struct filter *filter, const char *state, struct buf *stack)
+int filter_compile(const struct filter *filter, int state, struct buf *stack)
 {
 	scoped(buf_free) struct buf program = { 0 };
 	size_t size;

@@ -10,6 +10,7 @@
 #include "base/buf.h"
 
 #define FILTER_CACHE_DIR "filters"
+#define NO_FILTER_CACHE (-1) /* in place of the state directory */
 #define FILTER_CONDITIONS_MAX 2
 
 struct filter {
@@ -26,7 +27,7 @@ struct filter {
  * that it or this architecture lacks, and adds nothing. */
 void filter_add_rule(struct filter *filter, uint32_t action, int number, unsigned count,
 		     const struct scmp_arg_cmp *conditions);
-/* Appends the program to a filter stack (compile.h). `state` is the state directory's path, or NULL
- * for no cache. Reports by errno. */
-int filter_compile(const struct filter *filter, const char *state, struct buf *stack);
+/* Appends the program to a filter stack (compile.h). `state` is open on the state directory, as
+ * its path may since have come to lead elsewhere. Reports by errno. */
+int filter_compile(const struct filter *filter, int state, struct buf *stack);
 void filter_free(struct filter *filter);

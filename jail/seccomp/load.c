@@ -27,10 +27,9 @@ static bool may_make_namespaces(const struct spec *spec)
 	return spec->nested;
 }
 
-int filters_make(const struct mount_plan *plan, struct filters *out, struct error *err)
+int filters_make(const struct mount_plan *plan, int state, struct filters *out, struct error *err)
 {
 	const struct rules *rules = &plan->rules;
-	const char *state = plan->state_paths.at[0];
 	/* Root maps every id into its jails, so there the kernel gives EPERM by itself. */
 	bool has_one_id = geteuid() != 0 && !may_make_namespaces(rules->spec);
 	const struct owner *only_ids = has_one_id ? &plan->identity.owner : NULL;
@@ -65,7 +64,7 @@ static enum setuid_policy choose_setuid_policy(const struct spec *spec,
 }
 
 int filter_make_for_command(const struct mount_plan *plan, const struct command_traits *traits,
-			    struct buf *out)
+			    int state, struct buf *out)
 {
 	const struct spec *spec = plan->spec;
 	struct command_policy policy = {
@@ -83,7 +82,7 @@ int filter_make_for_command(const struct mount_plan *plan, const struct command_
 			log_is_on(&spec->log) && !traits->has_broker ? spec : NULL,
 	};
 
-	return policy_compile_for_command(&policy, plan->state_paths.at[0], out);
+	return policy_compile_for_command(&policy, state, out);
 }
 
 static int load_program(char *program, size_t size, unsigned flags)

@@ -1,5 +1,6 @@
 /* Chooses the seccomp filters that a jail's spec calls for, and loads them into the kernel. Each
- * struct buf here is a filter stack, which compile.h describes. */
+ * struct buf here is a filter stack, which compile.h describes, and `state` is the state directory.
+ */
 #pragma once
 
 #include "base/buf.h"
@@ -13,7 +14,7 @@ struct filters {
 
 /* Whether the spec allows a mount syscall, which Landlock's file-system rules would refuse. */
 bool filter_permits_mounts(const struct spec *spec);
-int filters_make(const struct mount_plan *plan, struct filters *out, struct error *err);
+int filters_make(const struct mount_plan *plan, int state, struct filters *out, struct error *err);
 void filters_free(struct filters *filters);
 
 struct command_traits {
@@ -27,7 +28,7 @@ struct command_traits {
  * itself may need; guards on its CPU affinity and its process tag; and root's answers to changes of
  * ids. Reports by errno. */
 int filter_make_for_command(const struct mount_plan *plan, const struct command_traits *traits,
-			    struct buf *out);
+			    int state, struct buf *out);
 
 /* Loads each filter of the stack, the last one with the SECCOMP_FILTER_FLAG_* in `flags`, and
  * returns what seccomp(2) does for that one. The caller has set no-new-privs. It allocates nothing,

@@ -263,13 +263,13 @@ static int receive_from_init(const struct init_handle *init, struct message *mes
 	return 0;
 }
 
-int launch_send_setup(const struct init_handle *init, const struct mount_plan *plan,
-		      struct error *err)
+int launch_send_setup(const struct init_handle *init, const struct jail *jail, struct error *err)
 {
 	scoped(message_free) struct message setup = { .type = WITH_VERSION(INIT_SETUP) };
 	scoped(filters_free) struct filters filters = { 0 };
+	const struct mount_plan *plan = &jail->mount_plan;
 
-	if (filters_make(plan, &filters, err) < 0)
+	if (filters_make(plan, jail->store->dir, &filters, err) < 0)
 		return -1;
 	put_number(&setup, plan->identity.owner.uid);
 	put_number(&setup, plan->identity.owner.gid);

@@ -24,8 +24,7 @@ struct init_handle {
 /* K6. Clones init, writes its id maps, and sends INIT_MAPPED. Does not wait. */
 int launch_init(struct jail *jail, struct init_handle *out, struct error *err);
 /* K7a. Sends INIT_SETUP, with the seccomp filters. */
-int launch_send_setup(const struct init_handle *init, const struct mount_plan *plan,
-		      struct error *err);
+int launch_send_setup(const struct init_handle *init, const struct jail *jail, struct error *err);
 /* B4. Receives INIT_STAGED. `exec_pipe` reaches end of file once init has been executed and no
  * longer needs the host's files. */
 int launch_await_stage(const struct init_handle *init, struct root *root, int *exec_pipe,

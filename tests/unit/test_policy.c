@@ -12,6 +12,7 @@
 
 #include "fsview/broker/syscall_table.h"
 #include "jail/seccomp/compile.h"
+#include "jail/seccomp/filter.h"
 #include "jail/seccomp/load.h"
 #include "jail/seccomp/syscall_lists.h"
 #include "tests/unit/support.h"
@@ -119,7 +120,7 @@ Test(policy, answers_every_number_as_the_lists_say_whatever_is_added)
 		cr_assert_eq(
 			policy_compile(&(struct spec){ .allowed_syscalls = { .at = extra,
 									     .count = count } },
-				       NULL, NULL, &stack),
+				       NULL, NO_FILTER_CACHE, &stack),
 			0);
 		for (int number = 0; number < NUMBERS; number++) {
 			/* No guard objects to these arguments. */
@@ -145,7 +146,7 @@ Test(policy, allowing_every_syscall_leaves_the_guards_on_terminals_and_init)
 	cr_assert_eq(
 		policy_compile(&(struct spec){ .allowed_syscalls = { .at = all,
 								     .count = ARRAY_LEN(all) } },
-			       NULL, NULL, &stack),
+			       NULL, NO_FILTER_CACHE, &stack),
 		0);
 	array_each(number, all)
 		cr_expect_eq(VERDICT(&stack, *number, 0), ALLOW, "syscall %d", *number);
@@ -160,10 +161,10 @@ Test(policy, traps_only_what_changes_a_file)
 	scoped(buf_free) struct buf changes = { 0 };
 	scoped(buf_free) struct buf renames = { 0 };
 
-	cr_assert_eq(policy_compile_traps((struct trap_policy){ 0 }, NULL, &changes), 0);
-	cr_assert_eq(
-		policy_compile_traps((struct trap_policy){ .is_minimal = true }, NULL, &renames),
-		0);
+	cr_assert_eq(policy_compile_traps((struct trap_policy){ 0 }, NO_FILTER_CACHE, &changes), 0);
+	cr_assert_eq(policy_compile_traps((struct trap_policy){ .is_minimal = true },
+					  NO_FILTER_CACHE, &renames),
+		     0);
 	cr_expect_eq(VERDICT(&changes, SCMP_SYS(openat), 0, 0, O_RDONLY | O_CLOEXEC), ALLOW);
 	cr_expect_eq(VERDICT(&changes, SCMP_SYS(openat), 0, 0, O_TRUNC), SECCOMP_RET_USER_NOTIF);
 	cr_expect_eq(VERDICT(&renames, SCMP_SYS(openat), 0, 0, O_TRUNC), ALLOW);
@@ -183,7 +184,7 @@ Test(policy, a_denied_syscall_is_refused_whatever_the_guard_on_the_tag_allows)
 		.tag_rlimit = RLIMIT_LOCKS,
 	};
 
-	cr_assert_eq(policy_compile_for_command(&policy, NULL, &stack), 0);
+	cr_assert_eq(policy_compile_for_command(&policy, NO_FILTER_CACHE, &stack), 0);
 	cr_expect_eq(VERDICT(&stack, SCMP_SYS(setrlimit), RLIMIT_CORE), FAILS_WITH(EPERM));
 	cr_expect_eq(VERDICT(&stack, SCMP_SYS(sched_setaffinity), 0), FAILS_WITH(EPERM));
 	cr_expect_eq(VERDICT(&stack, SCMP_SYS(prlimit64), 0, RLIMIT_LOCKS, 8), FAILS_WITH(EPERM));
@@ -197,7 +198,7 @@ static struct buf command_filter(struct command_policy policy)
 
 	policy.denied = policy.denied ?: &(syscall_numbers){ 0 };
 	policy.tag_rlimit = -1;
-	cr_assert_eq(policy_compile_for_command(&policy, NULL, &stack), 0);
+	cr_assert_eq(policy_compile_for_command(&policy, NO_FILTER_CACHE, &stack), 0);
 	return stack;
 }
 
@@ -206,7 +207,7 @@ Test(policy, init_may_enter_only_a_user_namespace_and_a_command_none)
 	scoped(buf_free) struct buf jail = { 0 };
 	scoped(buf_free) struct buf command = command_filter((struct command_policy){ 0 });
 
-	cr_assert_eq(policy_compile(&(struct spec){ 0 }, NULL, NULL, &jail), 0);
+	cr_assert_eq(policy_compile(&(struct spec){ 0 }, NULL, NO_FILTER_CACHE, &jail), 0);
 	cr_expect_eq(VERDICT(&jail, SCMP_SYS(setns), 3, CLONE_NEWUSER), ALLOW);
 	cr_expect_eq(VERDICT(&jail, SCMP_SYS(setns), 3, 0), FAILS_WITH(EPERM));
 	cr_expect_eq(VERDICT(&jail, SCMP_SYS(setns), 3, CLONE_NEWUSER | CLONE_NEWNS),
@@ -222,7 +223,8 @@ Test(policy, clone3_is_for_init_alone)
 	scoped(buf_free) struct buf command =
 		command_filter((struct command_policy){ .is_nested = true });
 
-	cr_assert_eq(policy_compile(&(struct spec){ .nested = true }, NULL, NULL, &jail), 0);
+	cr_assert_eq(policy_compile(&(struct spec){ .nested = true }, NULL, NO_FILTER_CACHE, &jail),
+		     0);
 	cr_expect_eq(VERDICT(&jail, SCMP_SYS(clone3), 0), ALLOW);
 	cr_expect_eq(VERDICT(&command, SCMP_SYS(clone3), 0), FAILS_WITH(ENOSYS));
 }
@@ -234,7 +236,7 @@ Test(policy, only_a_change_to_a_foreign_id_is_refused)
 	scoped(buf_free) struct buf of_root =
 		command_filter((struct command_policy){ .fakes_ids = true });
 
-	cr_assert_eq(policy_compile(&(struct spec){ 0 }, &own, NULL, &stack), 0);
+	cr_assert_eq(policy_compile(&(struct spec){ 0 }, &own, NO_FILTER_CACHE, &stack), 0);
 	cr_expect_eq(VERDICT(&stack, SCMP_SYS(fchownat), 0, 0, 1000, 100), ALLOW);
 	cr_expect_eq(VERDICT(&stack, SCMP_SYS(fchownat), 0, 0, UINT64_MAX, UINT32_MAX), ALLOW);
 	cr_expect_eq(VERDICT(&stack, SCMP_SYS(fchownat), 0, 0, 0, 100), FAILS_WITH(EPERM));
@@ -273,7 +275,8 @@ Test(policy, an_empty_or_cut_stack_does_not_load)
 	scoped(buf_free) struct buf stack = { 0 };
 
 	cr_expect(filter_load(&stack, 0) < 0 && errno == EINVAL);
-	cr_assert_eq(policy_compile_traps((struct trap_policy){ .is_minimal = true }, NULL, &stack),
+	cr_assert_eq(policy_compile_traps((struct trap_policy){ .is_minimal = true },
+					  NO_FILTER_CACHE, &stack),
 		     0);
 	buf_resize(&stack, stack.length - 1);
 	cr_expect(filter_load(&stack, 0) < 0 && errno == EINVAL);
@@ -286,7 +289,8 @@ Test(policy, no_listener_can_follow_a_closed_one)
 	scoped(buf_free) struct buf stack = { 0 };
 	int listener;
 
-	cr_assert_eq(policy_compile_traps((struct trap_policy){ .is_minimal = true }, NULL, &stack),
+	cr_assert_eq(policy_compile_traps((struct trap_policy){ .is_minimal = true },
+					  NO_FILTER_CACHE, &stack),
 		     0);
 	cr_assert_eq(prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0), 0);
 	listener = filter_load(&stack, flag);
@@ -311,7 +315,7 @@ Test(policy, without_a_broker_an_audited_jail_traps_nothing)
 	scoped(buf_free) struct buf command =
 		command_filter((struct command_policy){ .audited_without_broker = &spec });
 
-	cr_assert_eq(policy_compile(&spec, NULL, NULL, &stack), 0);
+	cr_assert_eq(policy_compile(&spec, NULL, NO_FILTER_CACHE, &stack), 0);
 	cr_expect_eq(VERDICT(&stack, SCMP_SYS(bpf), 0), SECCOMP_RET_USER_NOTIF);
 	buf_add(&stack, command.data, command.length);
 	for (int number = 0; number < NUMBERS; number++)

@@ -1,6 +1,7 @@
 """Compiled seccomp filters are kept in the state directory. None is ever taken for another."""
 
 import os
+import shutil
 
 import pytest
 from support import config_flags
@@ -78,3 +79,15 @@ def test_a_start_needs_no_cache(site):
     (site.state / "filters").rename(site.state / "moved")
     (site.state / "filters").touch()
     assert results(site) == BY_DEFAULT
+
+
+def test_a_running_keeper_follows_the_state_directory_and_not_its_path(site):
+    site("create", "j")
+    site("start", "j")
+    moved = site.state.rename(site.root / "moved")
+    try:
+        site("exec", "j", "true", env={"STOCKADE_HOME": str(moved)})
+        assert not site.state.exists()
+    finally:
+        shutil.rmtree(site.state, ignore_errors=True)
+        moved.rename(site.state)
