@@ -92,11 +92,17 @@ json_t *report_json(const struct exit_info *exit_info)
 	/* clang-format on */
 }
 
-static int describe_spawn_error(struct spawn_error error, const struct command *command,
+static int describe_spawn_error(const struct exit_info *exit_info, const struct command *command,
 				struct error *out)
 {
 	const char *program = command->argv.count ? command->argv.at[0] : "/bin/sh";
+	struct spawn_error error = exit_info->spawn_error;
+	uintmax_t pids = exit_info->limits.of[LIMIT_PIDS];
 
+	/* A command on a terminal forks once in its setup, when the limit already applies. */
+	if (error.step == SPAWN_ERROR_SETUP && error.code == EAGAIN && pids)
+		return fail_about(out, ERR_LIMIT_REACHED, limit_name(LIMIT_PIDS),
+				  "cannot start the command within the pids limit of %ju", pids);
 	if (error.step == SPAWN_ERROR_SETUP)
 		return fail(out, "cannot start the command: %s%s", strerror(error.code),
 			    rlimit_hint(error.code));
@@ -128,7 +134,7 @@ void exit_info_explain(const struct exit_info *exit_info, const struct command *
 	struct error cause;
 
 	if (exit_info->spawn_error.step) {
-		describe_spawn_error(exit_info->spawn_error, command, &cause);
+		describe_spawn_error(exit_info, command, &cause);
 		notice_add_error(out, &cause);
 		return;
 	}

@@ -90,6 +90,14 @@ def test_pids_allows_exactly_so_many(host):
     assert report["ended_by"] == "pids" and "pids limit of 10" in done.stderr
 
 
+def test_a_terminal_that_does_not_fit_names_the_pids_limit(host):
+    host("create", "--pids=1", "j")
+    done = host("exec", "-t", "j", "--", "true", status=125)
+    assert "cannot start the command within the pids limit of 1." in done.stderr
+    host("update", "--pids=2", "j")
+    host("exec", "-t", "j", "--", "true")
+
+
 def test_the_fallbacks_for_cpu_cannot_be_shed(host):
     if len(os.sched_getaffinity(0)) < 2:
         pytest.skip("it needs two CPUs")
