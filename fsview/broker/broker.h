@@ -11,7 +11,8 @@
  * is safe from that because it only ever grants:
  *
  *   - A syscall that it does not perform continues in the kernel, where the read-only mount
- *     refuses it. So nothing is gained by rewriting a path, or by killing the broker.
+ *     refuses it, unless it acts on an fd that the broker has already granted. So nothing is
+ *     gained by rewriting a path, by swapping an fd, or by killing the broker.
  *   - A syscall that it performs uses the broker's own copy of the arguments. The step that
  *     matters is in authorize.c: it checks a path that has no symlink in it, and acts on that
  *     same path of the writable mount, under a lock that every rename takes too.

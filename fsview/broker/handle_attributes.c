@@ -154,7 +154,9 @@ static bool freshens_pack(const struct trapped_syscall *trap, const struct resol
 }
 
 /* Whether the syscall is given an fd that the broker opened. That is on the writable mount, so the
- * kernel needs no help. tar, cp and install make such calls for every file. */
+ * kernel needs no help. tar, cp and install make such calls for every file. The caller may swap the
+ * fd afterwards, but the kernel then acts on that file's own mount, and finish_for_root() still
+ * takes over a chmod to setuid. */
 static bool is_on_writable_fd(const struct trapped_syscall *trap)
 {
 	struct statx st;

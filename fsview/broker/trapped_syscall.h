@@ -185,10 +185,13 @@ long authorize_object(const struct trapped_syscall *trap, const struct resolved_
 long authorize_new_name(const struct trapped_syscall *trap, const struct resolved_path *resolved,
 			struct writable_path *out);
 
-/* A shortcut for resolve_operand() and authorize_name(), in half the syscalls. It succeeds if the
- * first path is a writable name in the workspace, with no symlink on the way. Otherwise it has done
- * nothing, and the handler takes the full steps, which find the reply and log a refusal. It does
- * not look the name up, so the syscall must neither follow it nor open a file that is there. */
+/* A shortcut for resolve_operand() and authorize_name(), in half the syscalls. It succeeds only if
+ * the first path is a writable name in the workspace, and seldom if there is a symlink on the way.
+ * Otherwise the handler takes the full steps, which find the reply and log a refusal.
+ *
+ * It does not look the name up, so the syscall must neither follow it nor open a file that is
+ * there. The name may be one of the jail's mount points. The kernel refuses to remove those, with
+ * EBUSY, only because the broker is in the jail's mount namespace. */
 bool authorize_plain_name(const struct trapped_syscall *trap, struct writable_path *out);
 void recent_directory_forget(struct recent_directory *recent);
 

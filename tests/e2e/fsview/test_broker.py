@@ -170,6 +170,23 @@ WAYS_ROUND = {
         done = True
         assert opened == {"/workspace/free"}, opened
     """,
+    "a granted descriptor that is swapped": """
+        granted, other = os.open("new", os.O_CREAT | os.O_WRONLY), os.open("keep/config", 0)
+        swapped = os.dup(granted)
+        def flip():
+            while True:
+                for fd in (other, granted):
+                    os.dup2(fd, swapped)
+        threading.Thread(target=flip, daemon=True).start()
+        results = {fails(os.fchmod, swapped, 0o707) for _ in range(1500)}
+        assert results <= {None, "EACCES", "EROFS"}, results
+        os.unlink("new")
+    """,
+    "an exclusive create at a symlink": """
+        os.symlink("new.key", "link")
+        assert fails(open, "link", "x") == fails(os.mkdir, "link") == "EEXIST"
+        os.unlink("link")
+    """,
 }
 
 
@@ -247,16 +264,19 @@ def test_a_directory_of_an_overlay_mount_can_be_renamed_in_a_read_only_jail(site
 
 @pytest.mark.parametrize("prefix", ["", "/workspace/", "absolute/../"])
 def test_nothing_is_changed_beneath_a_mount_in_the_workspace(site, prefix):
-    site.write({"vendor/old": "covered", "shown/old": "mounted"})
+    site.write({"vendor/old": "covered", "shown/old": "mounted", "empty/": "", "file": ""})
     (site.code / "absolute").symlink_to("/workspace/shown")
     script = f"""
         print(fails(open, "{prefix}vendor/new", "x"), fails(open, "{prefix}vendor/new", "w"),
               fails(os.mkdir, "{prefix}vendor/dir"), fails(os.unlink, "{prefix}vendor/old"),
               open("vendor/old").read())
-        assert fails(os.rmdir, "{prefix}vendor") in ("EBUSY", "EROFS")
+        assert fails(os.rmdir, "{prefix}empty") in ("EBUSY", "EROFS")
+        assert fails(os.unlink, "{prefix}file") in ("EBUSY", "EROFS")
+        assert fails(open, "{prefix}file", "x") == "EEXIST"
     """
-    mount = ("--mount-ro", f"{site.code}/shown:/workspace/vendor")
-    done = python(site, script, "--name", "j", *GUARDED, *mount)
+    sources = {"vendor": "shown", "empty": "shown", "file": "shown/old"}
+    mounts = [f"--mount-ro={site.code}/{source}:/workspace/{at}" for at, source in sources.items()]
+    done = python(site, script, "--name", "j", *GUARDED, *mounts)
     assert done.stdout == "EROFS EROFS EROFS EROFS mounted\n"
     assert site.changes("j") == {}
 
@@ -281,6 +301,34 @@ def test_a_new_name_lands_where_its_path_leads(site):
     """
     expected = "['b', 'beside', 'target'] [] ['after', 'before', 'before-too']\n"
     assert python(site, script, *GUARDED).stdout == expected
+
+
+def test_a_refusal_beside_a_granted_name_is_logged(site):
+    site.write({"src/s.py": "", "src/notes": "", "src/shown.py": ""})
+    script = """
+        open("src/new.py", "x").close()
+        assert fails(open, "src/new.key", "x") == fails(os.mkdir, "src/dir") == "EACCES"
+        assert fails(os.unlink, "src/notes") == fails(os.unlink, "src/shown.py") == "EACCES"
+        assert fails(os.unlink, "src/absent") == "ENOENT"
+    """
+    python(site, script, "--name", "j", *PYTHON_ONLY, "--view", "src/shown.py")
+    refused = [event["subject"] for event in site.json("log", "j") if event["event"] == "refused"]
+    assert refused == ["src/new.key", "src/dir", "src/notes", "src/shown.py"]
+
+
+def test_overlayfs_takes_no_attribute_from_a_granted_descriptor(site):
+    site.write({"keep/config": "c"})
+    script = """
+        fd = os.open("new", os.O_CREAT | os.O_WRONLY)
+        os.setxattr(fd, "user.plain", b"")
+        for name in ("redirect", "metacopy", "whiteout", "origin"):
+            fails(os.setxattr, fd, f"user.overlay.{name}", b"/keep/config")
+    """
+    python(site, script, "--name", "j", *GUARDED)
+    (stored,) = site.state.rglob("new")
+    assert [name for name in os.listxattr(stored) if ".overlay.overlay." not in name] == [
+        "user.plain"
+    ]
 
 
 def test_a_socket_keeps_the_name_that_it_was_bound_with(site):

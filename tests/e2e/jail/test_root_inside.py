@@ -217,6 +217,30 @@ def test_no_setuid_bit_reaches_the_host(site, rules):
         assert stat.S_IMODE(path.stat().st_mode) == 0o755
 
 
+SWAPPED_FCHMOD = """
+import os, threading
+granted = os.open("granted", os.O_CREAT | os.O_WRONLY)
+hosts, swapped = os.open("/shared/file", os.O_CREAT | os.O_WRONLY), os.dup(granted)
+os.fchmod(granted, 0o4755)
+assert os.fstat(granted).st_mode & 0o7777 == 0o4755
+def flip():
+    while True:
+        for fd in (hosts, granted):
+            os.dup2(fd, swapped)
+threading.Thread(target=flip, daemon=True).start()
+for _ in range(1500):
+    os.fchmod(swapped, 0o4755)
+    assert not os.fstat(hosts).st_mode & 0o4000
+"""
+
+
+def test_a_granted_descriptor_cannot_be_swapped_for_a_file_of_the_hosts(site):
+    shared = site.root / "shared"
+    shared.mkdir()
+    flags = ("--rm", "--root", "--mount-rw", f"{shared}:/shared", *MIXED)
+    site("run", *flags, "--", "python3", "-c", SWAPPED_FCHMOD)
+
+
 def test_elsewhere_a_foreign_id_gives_eperm(site):
     program = """import os
 def errno_of(call, *args):
