@@ -18,6 +18,9 @@ def kinds(ask, box):
     def call(method, path, **fields):
         return json.loads(ask(request(method, path, fields)))
 
+    def run():
+        assert call("POST", "run", argv=["/bin/true"])["exitCode"] == 0
+
     def create():
         call("DELETE", f"sandboxes/{call('POST', 'sandboxes')['id']}")
 
@@ -25,7 +28,7 @@ def kinds(ask, box):
         call("DELETE", f"sandboxes/{call('POST', f'sandboxes/{box}/fork', label='s')['id']}")
 
     return {
-        "run": lambda: call("POST", "run", argv=["/bin/true"]),
+        "run": run,
         "create and delete": create,
         "fork and delete": fork,
         "a page of 10": lambda: ask(b"GET /v1/sandboxes?page_size=10 HTTP/1.1\r\nHost: x\r\n\r\n"),
@@ -67,7 +70,6 @@ def measure(ask):
         for _ in range(size - count):
             ask(request("POST", f"sandboxes/{box}/fork", {"label": "s"}))
         count = size
-        output("sync", "--file-system", HERE)
         for name, once in kinds(ask, box).items():
             found.setdefault(name, {})[f"beside {size}"] = cost(once)
     for name, costs in found.items():

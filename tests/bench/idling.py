@@ -25,7 +25,8 @@ def keeper_of(name):
 
 
 def memory(pids, key="Pss"):
-    return sum(keyed(f"/proc/{pid}/smaps_rollup", key) for pid in pids) * 1024
+    """Pages that have been swapped out count too."""
+    return sum(keyed(f"/proc/{pid}/smaps_rollup", key, "SwapPss") for pid in pids) * 1024
 
 
 def switches(pids):

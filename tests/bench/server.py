@@ -22,7 +22,9 @@ def connect():
         connection.sendall(request)
         reply = b""
         while not reply.endswith(b"}\n"):
-            reply += connection.recv(65536)
+            received = connection.recv(65536)
+            assert received, f"the server closed the connection after {reply}"
+            reply += received
         assert reply.startswith(b"HTTP/1.1 200"), reply
         return reply.partition(b"\r\n\r\n")[2]
 
