@@ -10,7 +10,10 @@ import peers
 from measure import (
     ENV,
     STOCKADE,
+    alternate,
     cold_start,
+    column,
+    in_a_row,
     large_tree,
     make_tree,
     race,
@@ -21,7 +24,7 @@ from measure import (
     wall_time,
 )
 
-EXEC = "exec of /bin/true, 50,000 files"
+EXEC = "exec of /bin/true, in a row of them, 50,000 files"
 NAMES = (f"jail{number}" for number in itertools.count())
 
 
@@ -48,11 +51,15 @@ def exec_true(name):
 
 
 def execute():
+    """A pause before each would add the same wake-up to all, and so flatter the ratio."""
     with jail("-C", large_tree()) as name, peers.nsenter() as peer:
-        contenders = {"stockade": exec_true(name), "bare": wall_time("/bin/true")}
+        prefixes = {"stockade": (STOCKADE, "exec", name, "--"), "bare": ()}
         if peer:
-            contenders["nsenter"] = wall_time(*peer, "/bin/true")
-        report(EXEC, race(contenders, 200), ["bare"])
+            prefixes["nsenter"] = peer
+        rows = {title: in_a_row(*prefix, "/bin/true") for title, prefix in prefixes.items()}
+        samples = alternate(rows, 5)
+    report(EXEC, column(samples, "time"), ["bare"])
+    report("The whole machine's CPU time for that exec", column(samples, "CPU time"), ["bare"])
 
 
 @contextlib.contextmanager

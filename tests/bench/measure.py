@@ -18,6 +18,8 @@ ENV = {
 MEDIANS = {}
 # The unit of /proc/stat, in seconds.
 TICK = 1 / os.sysconf("SC_CLK_TCK")
+# A row keeps at least one CPU busy, so it lasts 150 ticks of /proc/stat or more.
+ROW_SECONDS = 1.5
 
 
 @functools.cache
@@ -94,16 +96,47 @@ def settle():
         time.sleep(0.2)
         before, ticks = ticks, busy_ticks()
         if ticks - before <= 1:
-            break
+            return ticks
+    print("warning: the machine did not become idle, so CPU times are too high", flush=True)
     return ticks
 
 
 def machine_cpu(work):
     """The work's result, and the seconds that all CPUs were busy from its start until they were
-    idle again. That includes whatever it leaves to other processes and to the kernel."""
-    before = busy_ticks()
+    idle again. That includes whatever it leaves to other processes and to the kernel, such as
+    writing back files and the file system's journal."""
+    output("sync", "--file-system", HERE)
+    before = settle()
     result = work()
+    output("sync", "--file-system", HERE)
     return result, (settle() - before) * TICK
+
+
+def with_cpu(contender):
+    """Makes a contender that gives both its time and the whole machine's CPU time."""
+    return lambda: dict(zip(("time", "CPU time"), machine_cpu(contender)))
+
+
+def repeat(argv, seconds):
+    """Runs the command again and again, with no pause. Returns how often, and how long it took."""
+    once, count, began = wall_time(*argv), 0, time.perf_counter()
+    while (elapsed := time.perf_counter() - began) < seconds:
+        once()
+        count += 1
+    return count, elapsed
+
+
+def in_a_row(*argv):
+    """A contender with the mean costs of a command. Each run is beside the teardown of earlier
+    ones. "driver" is the part of the CPU time that is this program's own."""
+
+    def once():
+        own_cpu = time.process_time()
+        (count, elapsed), cpu = machine_cpu(lambda: repeat(argv, ROW_SECONDS))
+        own_cpu = time.process_time() - own_cpu
+        return {"time": elapsed / count, "CPU time": cpu / count, "driver": own_cpu / count}
+
+    return once
 
 
 def alternate(contenders, rounds, rest=0.02):

@@ -3,51 +3,44 @@
 import shutil
 import time
 
-from measure import (
-    ENV,
-    HERE,
-    STOCKADE,
-    alternate,
-    column,
-    machine_cpu,
-    output,
-    report,
-    settle,
-)
+from measure import ENV, HERE, STOCKADE, alternate, column, output, report, with_cpu
 from peers import skip
 
 SOURCE = HERE / "project"
 ROUNDS = 3
-# VERBOSE has a failed test's log printed.
-SCRIPT = "exec >&2; ./configure; make -j2; make -j2 check VERBOSE=1"
+# VERBOSE has a failed test's log printed. Only each test's result goes to stdout.
+SCRIPT = """{ ./configure; make -j2; make -j2 check VERBOSE=1; } >&2
+grep -r --include=*.trs ^:test-result: . | sort"""
 COMMAND = ("sh", "-e", "-c", SCRIPT)
+# What the builds have printed.
+RESULTS = set()
 
 
-def costs(*argv, **options):
-    """A step or a test that fails ends the benchmark, and shows the output."""
-
-    def timed():
-        began = time.perf_counter()
-        output(*argv, **options)
-        return time.perf_counter() - began
-
-    # Or writing back an earlier round's files would run beside this one.
-    output("sync", "--file-system", HERE)
-    settle()
-    elapsed, cpu = machine_cpu(timed)
-    return {"time": elapsed, "CPU time": cpu}
+def build(*argv, **options):
+    """A failure ends the benchmark. So does a test that is skipped in some builds only."""
+    began = time.perf_counter()
+    results = output(*argv, **options)
+    elapsed = time.perf_counter() - began
+    RESULTS.add(results)
+    assert "PASS" in results and len(RESULTS) == 1, f"the tests' results differ: {RESULTS}"
+    return elapsed
 
 
 def native():
+    """As in a jail, removing the tree counts as CPU time."""
     copy = shutil.copytree(SOURCE, HERE / "project-copy", symlinks=True)
-    found = costs(*COMMAND, cwd=copy)
-    shutil.rmtree(copy)
-    return found
+
+    def once():
+        elapsed = build(*COMMAND, cwd=copy)
+        shutil.rmtree(copy)
+        return elapsed
+
+    return with_cpu(once)()
 
 
 def jailed(*flags):
     """Each jail begins with the clean tree, and its start is counted."""
-    return lambda: costs(STOCKADE, "run", "--rm", "-C", SOURCE, *flags, "--", *COMMAND)
+    return with_cpu(lambda: build(STOCKADE, "run", "--rm", "-C", SOURCE, *flags, "--", *COMMAND))
 
 
 def project():

@@ -4,7 +4,6 @@ import contextlib
 import itertools
 import multiprocessing
 import shutil
-import time
 from concurrent.futures import ProcessPoolExecutor
 
 import peers
@@ -15,11 +14,11 @@ from measure import (
     cold_start,
     column,
     figure,
+    in_a_row,
     large_tree,
-    machine_cpu,
     race,
+    repeat,
     report,
-    settle,
     small_tree,
     stockade,
     stored,
@@ -33,8 +32,6 @@ IDLE_START = "Time for a single start, on an idle machine"
 BESIDE_SRT = "A single start, beside srt"
 LARGE_START = "Cold start, 50,000 files in 5,000 directories"
 ROUNDS = 5
-# A row keeps at least one CPU busy, so it lasts 150 ticks of /proc/stat or more.
-ROW_SECONDS = 1.5
 AT_ONCE, AT_ONCE_SECONDS = 4, 1
 
 
@@ -42,15 +39,6 @@ def bubblewrap_start(tree):
     """A contender by its name, if there is one."""
     peer = peers.bubblewrap(tree)
     return {"bubblewrap": wall_time(*peer, "/bin/true")} if peer else {}
-
-
-def repeat(argv, seconds):
-    """Runs the command again and again, with no pause. Returns how often, and how long it took."""
-    once, count, began = wall_time(*argv), 0, time.perf_counter()
-    while (elapsed := time.perf_counter() - began) < seconds:
-        once()
-        count += 1
-    return count, elapsed
 
 
 def rate_at_once(argv):
@@ -61,17 +49,8 @@ def rate_at_once(argv):
 
 
 def under_load(argv):
-    """A contender with several figures. Each start runs beside the teardown of earlier ones."""
-
-    def once():
-        settle()
-        own_cpu = time.process_time()
-        (count, elapsed), cpu = machine_cpu(lambda: repeat(argv, ROW_SECONDS))
-        own_cpu = time.process_time() - own_cpu
-        row = {"cpu": cpu / count, "time": elapsed / count, "driver": own_cpu / count}
-        return {**row, "rate": rate_at_once(argv)}
-
-    return once
+    row = in_a_row(*argv)
+    return lambda: {**row(), "rate": rate_at_once(argv)}
 
 
 def start():
@@ -88,7 +67,7 @@ def start():
     idle = race({**singles, "bare": wall_time("/bin/true")}, 100)
     samples = alternate({name: under_load(argv) for name, argv in commands.items()}, ROUNDS)
     against = ["bubblewrap", "floor.c"]
-    report(START_CPU, column(samples, "cpu"), against)
+    report(START_CPU, column(samples, "CPU time"), against)
     figure(
         "Of that, this program's own, in ms at most", max(column(samples, "driver").values()) * 1e3
     )

@@ -10,6 +10,8 @@ from living import jail
 from measure import (
     HERE,
     STOCKADE,
+    alternate,
+    column,
     figure,
     large_tree,
     make_tree,
@@ -18,6 +20,7 @@ from measure import (
     report,
     small_tree,
     wall_time,
+    with_cpu,
 )
 
 
@@ -119,12 +122,14 @@ def unpack():
             "stockade": wall_time(STOCKADE, "exec", default, "--", "sh", "-c", UNPACK),
             "broker": wall_time(STOCKADE, "exec", mixed, "--", "sh", "-c", UNPACK),
         }
-        medians = race({title: each for title, each in contenders.items() if each}, 7)
-    report("Unpack and delete 10,000 files", medians, ["native", "plain overlay"])
+        samples = alternate({name: with_cpu(each) for name, each in contenders.items() if each}, 7)
+    for what in ("time", "CPU time"):
+        title = f"Unpack and delete 10,000 files: {what}"
+        report(title, column(samples, what), ["native", "plain overlay"])
 
 
 def in_jails(tree, *argv):
-    """The same command in a plain overlay and through the broker. It prints its own seconds."""
+    """The same command in a default jail and through the broker. It prints its own seconds."""
 
     def contender(*flags):
         command = (
@@ -139,14 +144,14 @@ def in_jails(tree, *argv):
         )
         return lambda: float(output(*command, "--", *argv))
 
-    return {"plain overlay": contender(), "broker": contender(*MIXED)}
+    return {"default jail": contender(), "broker": contender(*MIXED)}
 
 
 def broker():
     tree = make_tree("sources", directories=4, files_each=25)
     for work, title in [("read", "Open, read and close a file"), ("create", "Create a file")]:
         medians = race(in_jails(tree, "/bench/calls", work), 15)
-        report(title, medians, ["plain overlay"], "us")
+        report(title, medians, ["default jail"], "us")
     share = race({"broker": in_jails(tree, "/bench/calls", "interrupt")["broker"]}, 5)["broker"]
     print(f"\nmkdir gives EINTR, at 1,000 signals a second without SA_RESTART: {share:.2%}")
     with open(f"{tree}/Makefile", "w") as makefile:
@@ -156,7 +161,7 @@ def broker():
         ("--", "make", "-s", "-j2", "CFLAGS=-O2 -include stdio.h"),
     )
     contenders = {
-        "plain overlay": wall_time(*make[0], *make[1]),
+        "default jail": wall_time(*make[0], *make[1]),
         "broker": wall_time(*make[0], *MIXED, *make[1]),
     }
-    report("make -j2, 100 small files", race(contenders, 7), ["plain overlay"])
+    report("make -j2, 100 small files", race(contenders, 7), ["default jail"])
