@@ -182,10 +182,12 @@ WAYS_ROUND = {
         assert results <= {None, "EACCES", "EROFS"}, results
         os.unlink("new")
     """,
-    "an exclusive create at a symlink": """
-        os.symlink("new.key", "link")
-        assert fails(open, "link", "x") == fails(os.mkdir, "link") == "EEXIST"
-        os.unlink("link")
+    "a symlink with a writable name": """
+        for target in ("new.key", "keep/config"):
+            os.symlink(target, "link")
+            assert fails(open, "link", "x") == fails(os.mkdir, "link") == "EEXIST"
+            assert fails(open, "link", "w") == "EACCES"
+            os.unlink("link")
     """,
 }
 
