@@ -25,8 +25,10 @@ void free_bytes(void *memory, size_t size)
 	free(memory);
 }
 
-/* The kernel leaves a gap of 1 MiB beneath the stack, so the range holds no other mapping. */
-void mem_trim(void)
+/* The kernel leaves a gap of 1 MiB beneath the stack, so the range holds no other mapping. If this
+ * were inlined, as link-time optimisation could do, the caller's variables would lie in the range.
+ */
+__attribute__((noinline)) void mem_trim(void)
 {
 	uintptr_t page = (uintptr_t)sysconf(_SC_PAGESIZE);
 	/* One page is left for the frame of madvise() itself. */
