@@ -9,6 +9,7 @@
 #include <sys/wait.h>
 
 #include "base/fd.h"
+#include "fsview/root/covered_sysfs.h"
 #include "fsview/root/nested_namespaces.h"
 #include "fsview/root/upper.h"
 #include "jail/protocol.h"
@@ -124,6 +125,13 @@ static int pivot(struct builder *builder, struct error *err)
 	return 0;
 }
 
+static int check_sysfs(struct builder *builder, struct error *err)
+{
+	if (!builder->jail->mount_plan.spec->nested)
+		return 0;
+	return covered_sysfs_check(err);
+}
+
 static int send_result(struct builder *builder, struct error *err)
 {
 	scoped(message_free) struct message done = { .type = BUILDER_DONE };
@@ -175,6 +183,8 @@ static void __attribute__((noreturn)) become_builder(struct builder *builder)
 		await_init_exec,
 		/* B8 */
 		pivot,
+		/* B8a. After B8: until then, the namespace has the host's /sys. */
+		check_sysfs,
 		/* B9 */
 		send_result,
 	};

@@ -4,7 +4,7 @@ import socket
 
 import pytest
 from harness import processes, tree, wait_for
-from support import config_flags, long_sleep, need, running, without_cgroups
+from support import Imitation, config_flags, long_sleep, need, running, without_cgroups
 
 NESTED = ("--nested", "--frozen")
 UNSHARE = "unshare --map-root-user --mount"
@@ -143,12 +143,42 @@ def test_mixed_rules_hold_when_a_command_moves_the_workspace(site):
     assert "no longer at" in site("exec", "j", "true", status=125).stderr
 
 
+@pytest.mark.also_vm
 def test_no_cgroup_namespace_can_be_made(site):
     for sandbox in (f"{UNSHARE} --cgroup", f"{BWRAP} --unshare-cgroup"):
         site.sh(f"{sandbox} true", *NESTED, status=1)
     script = """mkdir /tmp/m; unshare --net sh -c '
         ! mount -t cgroup2 none /tmp/m && ! mount -t sysfs none /tmp/m'"""
     with_capabilities(site, script)
+
+
+def with_covered_root(site, setup):
+    """A host whose root is mounted on an earlier one, which has kept its /sys."""
+    new = site.root / "new"
+    new.mkdir()
+    script = f"""{setup}; mount --rbind / {new}; cd {new}; mount --no-mtab --move . /
+        set -- /usr/sbin/chroot . env -C {site.code} "$@" """
+    return Imitation(site, script)
+
+
+@pytest.mark.also_vm
+@pytest.mark.parametrize("setup", [":", "mount -o remount,bind,ro /sys"])
+def test_a_host_that_would_let_sysfs_be_mounted_is_refused(site, setup):
+    host = with_covered_root(site, setup)
+    done = host.sh("echo ran", *NESTED, status=125)
+    assert done.stdout == "" and "could mount sysfs" in done.stderr
+    host.sh("true", "--frozen")
+
+
+@pytest.mark.root
+@pytest.mark.parametrize("flags", ["noatime", "strictatime,nodiratime"])
+def test_that_host_is_refused_whatever_the_atime_flags(site, flags):
+    host = with_covered_root(site, f"mount -o remount,bind,{flags} /sys")
+    assert "could mount sysfs" in host.sh("true", *NESTED, "--user=1234", status=125).stderr
+
+
+def test_the_users_own_mount_of_sysfs_is_not_refused(site):
+    site.sh("test -d /given/class", *NESTED, "--mount-ro", "/sys:/given")
 
 
 def test_a_limit_counts_nested_processes(site):
