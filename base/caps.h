@@ -20,8 +20,7 @@ int caps_drop_with_groups(struct owner owner, const group_ids *groups, unsigned 
 /* For uid 0 of a user namespace: gives up every capability but `kept`, and checks the result. Those
  * stay in the bounding set too, and so outlive execve(). */
 int caps_limit_root(unsigned kept);
-/* For a process that has just entered a user namespace: empties every set, and checks the result.
- */
+/* For a process that has just entered a user namespace: empties each set, and checks that. */
 int caps_clear(void);
 int caps_set(unsigned effective, unsigned permitted);
 /* Whether a thread has the capability in effect, in whichever user namespace it is in. */

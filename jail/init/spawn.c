@@ -188,8 +188,7 @@ static struct spawn_error become_command(const struct spawn *spawn, const struct
 	umask(command->umask);
 	environ = command->env.at;
 	unblock_signals();
-	/* Last, as this filter forbids setns and clone3, and changing the tag and the CPU affinity.
-	 */
+	/* Last, as this filter forbids setns, and changing the tag and the CPU affinity. */
 	if (filter_load(spawn->filter, 0) < 0)
 		return (struct spawn_error){ .step = SPAWN_ERROR_SETUP, .code = errno };
 	if (command->file_op)

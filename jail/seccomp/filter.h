@@ -16,8 +16,7 @@
 struct filter {
 	uint32_t default_action;
 	/* For a filter that names many syscalls. As it loads a filter, the kernel runs it once for
-	 * every syscall number to cache the verdicts, which is much faster on a tree than a list.
-	 */
+	 * every syscall number to cache the verdicts, which is much faster on a tree. */
 	bool is_binary_tree;
 	struct buf rules;
 	struct buf prologue; /* BPF instructions that run first, and return or fall through */

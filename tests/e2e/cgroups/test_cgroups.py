@@ -87,6 +87,56 @@ def test_entering_the_cgroup_namespace_leaves_a_command_no_privilege(site):
     assert site("exec", "--root", "j", "--", "sh", "-c", script).stdout == "0\n0::/command-2\n"
 
 
+def test_processes_that_execute_nothing_have_no_privilege_either(site):
+    """A terminal's session leader, and a file operation."""
+    site("create", "--pids=20", "j")
+    script = """touch closed; chmod 0 closed; test $PPID != 1 && ! cat /proc/$PPID/environ 2>&- &&
+        sed -n 's/^Cap...:\t//p' /proc/$PPID/status | uniq"""
+    assert site("exec", "-t", "j", "--", "sh", "-c", script).stdout.split() == ["0" * 16]
+    assert "Permission denied" in site("cp", "j:closed", site.root / "copy", status=1).stderr
+
+
+def identity(site, *flags):
+    script = "grep -E '^(Uid|Gid|Groups|Cap|NoNewPrivs|Seccomp)' /proc/self/status; setpriv -d"
+    return site.sh(script, *flags).stdout
+
+
+@pytest.mark.parametrize("flags", ["", "--root"])
+def test_a_cgroup_changes_no_credential(site, flags):
+    assert identity(site, "--pids=20", *flags.split()) == identity(site, *flags.split())
+
+
+@pytest.mark.root
+@pytest.mark.parametrize("flags", ["", "--root", "--user=0:7", "--user=1234 --groups=7 --root"])
+def test_a_cgroup_changes_no_credential_when_root_starts_the_jail(site, flags):
+    assert identity(site, "--pids=20", *flags.split()) == identity(site, *flags.split())
+
+
+def test_the_broker_serves_a_command_in_a_cgroup(site):
+    site.write({"kept": "1\n", "open/a": "1\n"})
+    site.sh("echo 2 >open/a && ! echo 2 >kept", "--name", "j", "--pids=20", "--read=kept")
+    assert site.changes("j") == {"open/a": "M"}
+
+
+def test_a_jail_with_no_user_namespace_to_spare_still_has_its_cgroup(site):
+    """The imitation takes one, the keeper one and the jail one."""
+    host = Imitation(site, "echo 3 >/proc/sys/user/max_user_namespaces")
+    assert host.sh("cat /proc/self/cgroup", "--pids=20").stdout == "0::/command-1\n"
+
+
+def test_a_command_starts_in_a_cgroup_that_the_host_has_paused_or_killed(site):
+    site("create", "--pids=5", "j")
+    site("start", "j")
+    [cgroup] = jail_cgroups()
+    (cgroup / "cgroup.freeze").write_text("1")
+    with site.start("exec", "j", "--", "echo", "hi") as client:
+        wait_for(lambda: read(cgroup, "pids.current") == "1")
+        (cgroup / "cgroup.freeze").write_text("0")
+        assert finish(client).stdout == "hi\n"
+    (cgroup / "cgroup.kill").write_text("1")
+    assert site("exec", "j", "--", "cat", "/proc/self/cgroup").stdout == "0::/command-2\n"
+
+
 def test_a_nested_namespace_cannot_mount_the_jails_cgroup(site):
     script = """mkdir /tmp/m; /probe/probe call clone3; unshare -Ur --cgroup true || echo refused
         unshare -Urm sh -c 'mount -t tmpfs none /tmp/m && ! mount -t cgroup2 none /tmp/m'"""
