@@ -1,8 +1,9 @@
 #include "jail/detached_process.h"
 
-#include <spawn.h>
+#include <signal.h>
 #include <strings.h>
 #include <sys/prctl.h>
+#include <sys/wait.h>
 
 #include "base/fd.h"
 #include "base/process.h"
@@ -60,25 +61,53 @@ static strings passed_environment(void)
 	return env;
 }
 
-/* Unlike fork(), posix_spawn() copies no page tables, and makes the caller take no page faults. */
-static int spawn_in_new_session(const char *name, int socket, pid_t *pid)
+/* Runs on the parent's memory, so it makes syscalls and does nothing else. */
+static int exec_in_new_session(const char *name, int socket, char *const env[])
+{
+	if (setsid() < 0)
+		return -1;
+	if (dup2(socket, DETACHED_SOCKET) < 0)
+		return -1;
+	/* If the socket had that number already, dup2 has left FD_CLOEXEC set. */
+	if (fcntl(DETACHED_SOCKET, F_SETFD, 0) < 0)
+		return -1;
+	return execve(init_exe_path(), (char *[]){ (char *)name, NULL }, env);
+}
+
+/* Unlike fork(), vfork() copies no page tables, and makes the caller take no page faults. glibc's
+ * posix_spawn() would do the same by clone3, and fails where a container refuses that with EPERM.
+ * The caller has blocked signals, so that none of its handlers runs in the child. */
+static pid_t vfork_and_exec(const char *name, int socket, char *const env[])
+{
+	volatile int failure = 0;
+	/* NOLINTBEGIN(clang-analyzer-security.insecureAPI.vfork,clang-analyzer-unix.Vfork) */
+	pid_t child = vfork();
+
+	if (child == 0) {
+		exec_in_new_session(name, socket, env);
+		failure = errno;
+		_exit(STATUS_FAILED);
+	}
+	/* NOLINTEND(clang-analyzer-security.insecureAPI.vfork,clang-analyzer-unix.Vfork) */
+	if (!failure)
+		return child;
+	waitpid(child, NULL, 0);
+	return fail_with(failure);
+}
+
+/* The new process unblocks its signals in detached_receive_args(). */
+static pid_t spawn_in_new_session(const char *name, int socket)
 {
 	scoped(strings_free) strings env = passed_environment();
-	char *const argv[] = { (char *)name, NULL }, *const no_env[] = { NULL };
-	posix_spawn_file_actions_t actions;
-	posix_spawnattr_t attributes;
-	int code;
+	char *no_env[] = { NULL };
+	sigset_t all, before;
+	pid_t child;
 
-	posix_spawnattr_init(&attributes);
-	posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSID);
-	posix_spawn_file_actions_init(&actions);
-	code = posix_spawn_file_actions_adddup2(&actions, socket, DETACHED_SOCKET);
-	if (!code)
-		code = posix_spawn(pid, init_exe_path(), &actions, &attributes, argv,
-				   env.at ?: no_env);
-	posix_spawn_file_actions_destroy(&actions);
-	posix_spawnattr_destroy(&attributes);
-	return code ? fail_with(code) : 0;
+	sigfillset(&all);
+	sigprocmask(SIG_BLOCK, &all, &before);
+	child = vfork_and_exec(name, socket, env.at ?: no_env);
+	sigprocmask(SIG_SETMASK, &before, NULL);
+	return child;
 }
 
 int detached_spawn(const char *name, const struct message *args, pid_t *pid)
@@ -86,6 +115,7 @@ int detached_spawn(const char *name, const struct message *args, pid_t *pid)
 	struct message sent = *args;
 	autoclose int parent_end = -1, child_end = -1;
 	int ends[2];
+	pid_t child;
 
 	if (message_socketpair(ends) < 0)
 		return -1;
@@ -95,8 +125,11 @@ int detached_spawn(const char *name, const struct message *args, pid_t *pid)
 	sent.type = WITH_VERSION(DETACHED_ARGS);
 	if (message_send(parent_end, &sent) < 0)
 		return -1;
-	if (spawn_in_new_session(name, child_end, pid) < 0)
+	child = spawn_in_new_session(name, child_end);
+	if (child < 0)
 		return -1;
+	if (pid)
+		*pid = child;
 	return take_fd(&parent_end);
 }
 

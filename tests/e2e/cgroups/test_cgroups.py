@@ -70,7 +70,7 @@ def test_a_command_is_born_in_its_cgroup_or_else_moves_there(site, has_clone3):
     trace = site.root / "trace"
     wrapper = ("strace", "-f", "-o", trace, "-e", "trace=write")
     if not has_clone3:
-        wrapper += refusing("clone3", errno.ENOSYS)
+        wrapper += refusing("clone3", errno.EPERM)
     script, flags = "exec /probe/probe children 50", ("--pids=10", *site.with_probe)
     done = Imitation(site, wrapper=wrapper).sh(script, *flags, status=1)
     assert done.stdout == "9\n" and "pids limit of 10" in done.stderr

@@ -99,6 +99,12 @@ def test_doctor_names_the_kind_of_namespace_that_is_missing(site):
     assert "lacks CONFIG_IPC_NS (IPC namespaces). Boot" in done.stdout
 
 
+@pytest.mark.parametrize("code", [errno.ENOSYS, errno.EPERM])
+def test_a_container_may_refuse_clone3(site, code):
+    host = Imitation(site, wrapper=refusing("clone3", code))
+    assert host.sh("echo ran").stdout == "ran\n"
+
+
 def test_wsl_with_mirrored_networking(site):
     # A jail can mount /proc only while some mount shows all of it.
     setup = "mkdir -p ../proc; mount --rbind /proc ../proc; "
