@@ -31,11 +31,12 @@ void free_bytes(void *memory, size_t size)
 __attribute__((noinline)) void mem_trim(void)
 {
 	uintptr_t page = (uintptr_t)sysconf(_SC_PAGESIZE);
+	char *frame = __builtin_frame_address(0);
 	/* One page is left for the frame of madvise() itself. */
-	uintptr_t unused = ((uintptr_t)__builtin_frame_address(0) & ~(page - 1)) - page;
+	char *unused = frame - (uintptr_t)frame % page - page;
 
 	malloc_trim(0);
-	madvise((void *)(unused - TRIMMED_STACK), TRIMMED_STACK, MADV_DONTNEED);
+	madvise(unused - TRIMMED_STACK, TRIMMED_STACK, MADV_DONTNEED);
 }
 
 static void free_text(char *text)
