@@ -91,3 +91,11 @@ def test_a_running_keeper_follows_the_state_directory_and_not_its_path(site):
     finally:
         shutil.rmtree(site.state, ignore_errors=True)
         moved.rename(site.state)
+
+
+def test_no_mount_shows_a_jail_the_cache(site):
+    results(site)
+    done = site.sh("true", "--mount-rw", f"{site.state}/filters:/cache", status=125)
+    assert "which no jail may see" in done.stderr
+    script = "test -d /around/state && ! ls /around/state/filters && ! mkdir /around/state/filters"
+    site.sh(script, "--mount-rw", f"{site.root}:/around")
