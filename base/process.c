@@ -248,6 +248,8 @@ int process_detach(const int *keep, size_t count)
 
 	if (null < 0)
 		return -1;
+	if (setsid() < 0)
+		return -1;
 	if (chdir("/") < 0)
 		return -1;
 	for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)

@@ -49,7 +49,7 @@ int process_end(pid_t pid, uint64_t start_time);
 /* Runs a program from PATH and appends its output to `out`. Returns its exit status, or -1. */
 int run_program(const char *const argv[], struct buf *out);
 
-/* Daemonises a session leader: the root directory, default signal handling, /dev/null for
+/* Daemonises the caller: a new session, the root directory, default signal handling, /dev/null for
  * the standard streams, and no other file descriptor but those listed. No one can then be left
  * waiting for this process to close a pipe. */
 int process_detach(const int *keep, size_t count);

@@ -1,9 +1,7 @@
 #include "jail/detached_process.h"
 
-#include <signal.h>
 #include <strings.h>
 #include <sys/prctl.h>
-#include <sys/wait.h>
 
 #include "base/fd.h"
 #include "base/process.h"
@@ -47,7 +45,7 @@ static void pass_git_identity(strings *env)
 		strings_take(env, xformat("GIT_CONFIG_COUNT=%d", passed));
 }
 
-static strings passed_environment(void)
+static int exec_detached(const char *name, int socket)
 {
 	strings env = { 0 };
 
@@ -58,56 +56,25 @@ static strings passed_environment(void)
 			strings_take(&env, xformat("%s=%s", *variable, value));
 	}
 	pass_git_identity(&env);
-	return env;
-}
-
-/* Runs on the parent's memory, so it makes syscalls and does nothing else. */
-static int exec_in_new_session(const char *name, int socket, char *const env[])
-{
-	if (setsid() < 0)
+	if (process_detach(&socket, 1) < 0)
 		return -1;
 	if (dup2(socket, DETACHED_SOCKET) < 0)
 		return -1;
 	/* If the socket had that number already, dup2 has left FD_CLOEXEC set. */
 	if (fcntl(DETACHED_SOCKET, F_SETFD, 0) < 0)
 		return -1;
-	return execve(init_exe_path(), (char *[]){ (char *)name, NULL }, env);
+	return execve(init_exe_path(), (char *[]){ (char *)name, NULL },
+		      env.at ? env.at : (char *[]){ NULL });
 }
 
-/* Unlike fork(), vfork() copies no page tables, and makes the caller take no page faults. glibc's
- * posix_spawn() would do the same by clone3, and fails where a container refuses that with EPERM.
- * The caller has blocked signals, so that none of its handlers runs in the child. */
-static pid_t vfork_and_exec(const char *name, int socket, char *const env[])
+static void __attribute__((noreturn)) become_detached(const char *name, int socket)
 {
-	volatile int failure = 0;
-	/* NOLINTBEGIN(clang-analyzer-security.insecureAPI.vfork,clang-analyzer-unix.Vfork) */
-	pid_t child = vfork();
+	struct error err;
 
-	if (child == 0) {
-		exec_in_new_session(name, socket, env);
-		failure = errno;
-		_exit(STATUS_FAILED);
-	}
-	/* NOLINTEND(clang-analyzer-security.insecureAPI.vfork,clang-analyzer-unix.Vfork) */
-	if (!failure)
-		return child;
-	waitpid(child, NULL, 0);
-	return fail_with(failure);
-}
-
-/* The new process unblocks its signals in detached_receive_args(). */
-static pid_t spawn_in_new_session(const char *name, int socket)
-{
-	scoped(strings_free) strings env = passed_environment();
-	char *no_env[] = { NULL };
-	sigset_t all, before;
-	pid_t child;
-
-	sigfillset(&all);
-	sigprocmask(SIG_BLOCK, &all, &before);
-	child = vfork_and_exec(name, socket, env.at ?: no_env);
-	sigprocmask(SIG_SETMASK, &before, NULL);
-	return child;
+	exec_detached(name, socket);
+	error_set(&err, errno, "cannot run %s as %s", init_exe_path(), name);
+	message_send_text(socket, RSP_FAILED, error_message(&err));
+	_exit(STATUS_FAILED);
 }
 
 int detached_spawn(const char *name, const struct message *args, pid_t *pid)
@@ -117,17 +84,21 @@ int detached_spawn(const char *name, const struct message *args, pid_t *pid)
 	int ends[2];
 	pid_t child;
 
+	if (access(init_exe_path(), X_OK) < 0)
+		return -1;
 	if (message_socketpair(ends) < 0)
 		return -1;
 	parent_end = ends[0];
 	child_end = ends[1];
-	/* Sent before the spawn, so that the child gets it even if this process is killed. */
+	/* Sent before the fork, so that the child gets it even if this process is killed. */
 	sent.type = WITH_VERSION(DETACHED_ARGS);
 	if (message_send(parent_end, &sent) < 0)
 		return -1;
-	child = spawn_in_new_session(name, child_end);
+	child = fork();
 	if (child < 0)
 		return -1;
+	if (child == 0)
+		become_detached(name, child_end);
 	if (pid)
 		*pid = child;
 	return take_fd(&parent_end);
@@ -135,10 +106,6 @@ int detached_spawn(const char *name, const struct message *args, pid_t *pid)
 
 int detached_receive_args(const char *name, struct message *args)
 {
-	const int socket = DETACHED_SOCKET;
-
-	if (process_detach(&socket, 1) < 0)
-		return -1;
 	/* Run by way of /proc/self/exe, it would be called "exe". */
 	prctl(PR_SET_NAME, name);
 	if (fcntl(DETACHED_SOCKET, F_SETFD, FD_CLOEXEC) < 0)

@@ -16,8 +16,7 @@
  * by errno. */
 int detached_spawn(const char *name, const struct message *args, pid_t *pid);
 
-/* The new process's first step, which closes what it has inherited. Arguments from another release
- * are answered with RSP_FAILED. */
+/* The new process's first step. Arguments from another release are answered with RSP_FAILED. */
 int detached_receive_args(const char *name, struct message *args);
 
 /* These pass open directories, so a path that has since been replaced is not looked up again. */
