@@ -8,14 +8,14 @@
 #include "base/process.h"
 #include "base/userns.h"
 
-/* A short-lived child. It is born in the cgroup, so its new cgroup namespace has that root. */
-struct founder {
+/* It is born in the cgroup, so its new cgroup namespace has that root. It does nothing else. */
+struct child {
 	pid_t pid;
 	int pidfd;
 	int lifeline; /* a pipe; the child exits once it is closed */
 };
 
-static int founder_start(const char *path, uint64_t namespaces, struct founder *out)
+static int child_start(const char *path, uint64_t namespaces, struct child *out)
 {
 	autoclose int cgroup = open_dir(AT_FDCWD, path);
 	int ends[2];
@@ -41,11 +41,11 @@ static int founder_start(const char *path, uint64_t namespaces, struct founder *
 }
 
 /* Fails if the child was killed, as a command that is born in the same way would be. */
-static int founder_end(struct founder *founder)
+static int child_end(struct child *child)
 {
-	close_fd(&founder->lifeline);
-	close_fd(&founder->pidfd);
-	return wait_for_errno(founder->pid);
+	close_fd(&child->lifeline);
+	close_fd(&child->pidfd);
+	return wait_for_errno(child->pid);
 }
 
 /* /proc may belong to another PID namespace than the caller, and so have other numbers. */
@@ -64,9 +64,9 @@ static int open_namespace(pid_t pid, const char *kind)
 	return open(path, O_RDONLY | O_CLOEXEC);
 }
 
-static int map_and_open(const struct founder *founder, struct command_namespaces *out)
+static int map_and_open(const struct child *child, struct command_namespaces *out)
 {
-	pid_t pid = pid_in_proc(founder->pidfd);
+	pid_t pid = pid_in_proc(child->pidfd);
 	struct error err;
 
 	if (userns_map_child(pid, &err) < 0)
@@ -81,17 +81,17 @@ static int map_and_open(const struct founder *founder, struct command_namespaces
 int command_namespaces_make(const char *path, struct command_namespaces *out)
 {
 	autofree char *pids_max = xformat("%s/pids.max", path);
-	struct founder founder;
+	struct child child;
 	int result;
 
 	*out = NO_COMMAND_NAMESPACES;
 	/* The fallback for this controller, RLIMIT_NPROC, counts in the jail's user namespace. */
 	if (access(pids_max, F_OK) < 0)
 		return -1;
-	if (founder_start(path, CLONE_NEWUSER | CLONE_NEWCGROUP, &founder) < 0)
+	if (child_start(path, CLONE_NEWUSER | CLONE_NEWCGROUP, &child) < 0)
 		return -1;
-	result = map_and_open(&founder, out);
-	if (founder_end(&founder) < 0)
+	result = map_and_open(&child, out);
+	if (child_end(&child) < 0)
 		result = -1;
 	if (result < 0)
 		command_namespaces_close(out);
@@ -119,13 +119,13 @@ void command_namespaces_close(struct command_namespaces *namespaces)
 
 int cgroup_namespace_enter(const char *path)
 {
-	struct founder founder;
+	struct child child;
 	int errnum = 0;
 
-	if (founder_start(path, CLONE_NEWCGROUP, &founder) < 0)
+	if (child_start(path, CLONE_NEWCGROUP, &child) < 0)
 		return -1;
-	if (setns(founder.pidfd, CLONE_NEWCGROUP) < 0)
+	if (setns(child.pidfd, CLONE_NEWCGROUP) < 0)
 		errnum = errno;
-	founder_end(&founder);
+	child_end(&child);
 	return errnum ? fail_with(errnum) : 0;
 }

@@ -31,8 +31,7 @@ int filter_make_for_command(const struct mount_plan *plan, const struct command_
 			    int state, struct buf *out);
 
 /* Loads each filter of the stack, the last one with the SECCOMP_FILTER_FLAG_* in `flags`, and
- * returns what seccomp(2) does for that one. The caller has set no-new-privs. It allocates nothing,
- * so the child of a vfork may call it. */
+ * returns what seccomp(2) does for that one. The caller has set no-new-privs. */
 int filter_load(const struct buf *stack, unsigned flags);
 /* Confines the caller to the syscalls that a broker needs. Reports by errno. */
 int filter_load_for_broker(void);
