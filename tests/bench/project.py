@@ -7,7 +7,7 @@ from measure import ENV, HERE, STOCKADE, alternate, column, output, report, with
 from peers import skip
 
 SOURCE = HERE / "project"
-ROUNDS = 3
+ROUNDS = 6
 # VERBOSE has a failed test's log printed. Only each test's result goes to stdout.
 SCRIPT = """{ ./configure; make -j2; make -j2 check VERBOSE=1; } >&2
 grep -r --include=*.trs ^:test-result: . | sort"""
