@@ -1,6 +1,5 @@
 #include "jail/init/spawn.h"
 
-#include <limits.h>
 #include <sched.h>
 #include <signal.h>
 #include <string.h>
@@ -62,7 +61,7 @@ static int attach_stdio(const struct stdio_plan *plan, const struct streams *inn
 		if (dup2(source < 0 ? STDOUT_FILENO : source, fd) < 0)
 			return -1;
 	}
-	return close_range(STDERR_FILENO + 1, UINT_MAX, CLOSE_RANGE_CLOEXEC);
+	return 0;
 }
 
 /* Exits with the same wait status, so by the same signal if there was one. */
@@ -174,7 +173,7 @@ static int become_root(const struct spawn *spawn)
 
 /* Returns only if the command could not run, with the step that failed. */
 static struct spawn_error become_command(const struct spawn *spawn, const struct streams *inner,
-					 int tag_rlimit)
+					 int tag_rlimit, int errors)
 {
 	const struct command *command = spawn->command;
 	const char *program = command->argv.count ? command->argv.at[0] : "/bin/sh";
@@ -182,6 +181,10 @@ static struct spawn_error become_command(const struct spawn *spawn, const struct
 	if (set_up_process(spawn, inner, tag_rlimit) < 0)
 		return (struct spawn_error){ .step = SPAWN_ERROR_SETUP, .code = errno };
 	if (spawn->root_namespace >= 0 && become_root(spawn) < 0)
+		return (struct spawn_error){ .step = SPAWN_ERROR_SETUP, .code = errno };
+	/* Close-on-exec would be too late: a symlink to /proc/self/fd/N could lead chdir() or the
+	 * exec to any directory that init has open, as in CVE-2024-21626. */
+	if (close_others(&errors, 1) < 0)
 		return (struct spawn_error){ .step = SPAWN_ERROR_SETUP, .code = errno };
 	if (chdir(command->workdir) < 0)
 		return (struct spawn_error){ .step = SPAWN_ERROR_WORKDIR, .code = errno };
@@ -228,7 +231,7 @@ int spawn_child(struct spawn *spawn, struct child *child, struct streams *outer)
 		return -1;
 	child->pid = fork_command(spawn);
 	if (child->pid == 0) {
-		struct spawn_error error = become_command(spawn, &inner, tag_rlimit);
+		struct spawn_error error = become_command(spawn, &inner, tag_rlimit, errors[1]);
 
 		write_all(errors[1], &error, sizeof error);
 		_exit(STATUS_FAILED);

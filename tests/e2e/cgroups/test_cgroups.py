@@ -96,6 +96,15 @@ def test_processes_that_execute_nothing_have_no_privilege_either(site):
     assert "Permission denied" in site("cp", "j:closed", site.root / "copy", status=1).stderr
 
 
+def test_a_symlink_does_not_lead_the_next_command_to_a_directory_that_init_has_open(site):
+    """Such as the command's cgroup, which it needs for clone3."""
+    site("create", "--pids=20", "j")
+    site("exec", "j", "--", "sh", "-c", "for n in $(seq 3 20); do ln -s /proc/self/fd/$n $n; done")
+    for fd in range(3, 21):
+        done = site("exec", "-w", f"/workspace/{fd}", "j", "--", "ls", status=None)
+        assert done.returncode != 0 and f"/workspace/{fd}" in done.stderr, done
+
+
 def identity(site, *flags):
     script = "grep -E '^(Uid|Gid|Groups|Cap|NoNewPrivs|Seccomp)' /proc/self/status; setpriv -d"
     return site.sh(script, *flags).stdout

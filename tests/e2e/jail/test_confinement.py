@@ -36,12 +36,12 @@ def test_no_descriptor_reaches_a_later_command_or_a_session(leaky):
 
 
 def test_init_holds_no_host_directory_that_could_serve_as_a_workdir(leaky):
-    """CVE-2024-21626. Until its exec, a command has all of init's descriptors."""
+    """CVE-2024-21626. A command is born with all of init's descriptors."""
     kind = ("j", "--", "stat", "-fc", "%T", ".")
     found = {
         leaky("exec", "-w", f"/proc/self/fd/{fd}", *kind, status=None).stdout for fd in range(16)
     }
-    assert found <= {"", "mqueue\n"}
+    assert found == {""}
 
 
 @pytest.mark.parametrize("program", ["in place", "deleted"])
