@@ -14,6 +14,7 @@ static void recheck_close(struct recheck *recheck)
 	strings_free(&recheck->cached);
 	strings_free(&recheck->directories);
 	strings_free(&recheck->stale);
+	strings_free(&recheck->evicted);
 	strings_free(&recheck->removed);
 	vec_free(&recheck->killed);
 }

@@ -33,6 +33,7 @@ struct recheck {
 	strings cached;	     /* those of `moved` that may have outlived the remount */
 	strings directories; /* those of `moved`, and all that lead to a hold */
 	strings stale;	     /* those that show another host directory than their path names */
+	strings evicted;     /* those that were stale, and that this recheck has evicted */
 	strings removed;     /* those that the host has removed, and that are still held */
 };
 

@@ -59,6 +59,27 @@ static bool names_no_directory(const char *path)
 	       (errno == ENAMETOOLONG && strlen(path) < PATH_MAX);
 }
 
+/* For a directory that is unproven. While a process holds an evicted subdirectory, overlayfs gives
+ * ESTALE for each lookup that reaches its lower layer. That hides the subdirectory only until the
+ * process lets go, which may have been just after the last inspection. */
+static enum directory_state inspect_after_eviction(const struct recheck *recheck, int dir,
+						   const char *path)
+{
+	bool has_evicted = false;
+
+	vec_each(evicted, &recheck->evicted) {
+		autoclose int subdirectory = -1;
+
+		if (!path_under(path, *evicted))
+			continue;
+		has_evicted = true;
+		subdirectory = open_beneath(recheck->live.mount, *evicted, O_PATH);
+		if (subdirectory < 0 && errno == ESTALE)
+			return DIRECTORY_STALE;
+	}
+	return has_evicted ? directory_inspect(&recheck->live, dir, path) : DIRECTORY_UNPROVEN;
+}
+
 /* A directory that is in doubt is inspected again at each recheck, until it is proved current or
  * nothing holds it. */
 static void inspect_by_name(struct recheck *recheck, const char *path)
@@ -81,6 +102,8 @@ static void inspect_by_name(struct recheck *recheck, const char *path)
 	if (state == DIRECTORY_UNPROVEN && is_held && recheck->is_remounted &&
 	    directory_reread(dir) == 0)
 		state = directory_inspect(&recheck->live, dir, path);
+	if (state == DIRECTORY_UNPROVEN)
+		state = inspect_after_eviction(recheck, dir, path);
 	if (state == DIRECTORY_STALE) {
 		strings_add(&recheck->stale, path);
 	} else if (state == DIRECTORY_REMOVED) {
@@ -187,7 +210,8 @@ static int evict_directories(struct recheck *recheck, struct error *err)
 		if (has_mount_beneath(recheck->live.mount_plan, *path))
 			return fail_stale(*path, err);
 	vec_each(path, &recheck->stale)
-		evict_directory(&recheck->live, *path, &recheck->directories);
+		if (evict_directory(&recheck->live, *path, &recheck->directories))
+			strings_add(&recheck->evicted, *path);
 	return confirm_stale(recheck, err);
 }
 

@@ -276,6 +276,20 @@ def test_moves_are_followed_under_other_rules_and_users(jail, flags, place):
     assert "the jail was stopped" not in log, log
 
 
+@pytest.mark.parametrize("new", ["other", "e/other"])
+def test_an_evicted_subdirectory_does_not_make_a_stale_directory_look_empty(jail, new):
+    """`e` gives ESTALE for as long as a process holds the evicted one, and then shows again."""
+    jail.start({"d/e/b": "open", f".ssh/{new}": "open"})
+    jail.site("exec", "j", "--", "touch", "d/mine")
+    holder = jail.hold("send d/e", "send d")
+    exchange(jail.site.code / "d", jail.site.code / ".ssh")
+    jail.site.write({".ssh/e/b": CANARY})
+    assert jail.leaks() == []
+    holder("drop")
+    assert CANARY not in str(holder("look"))
+    assert jail.workspace() == {"d/mine": "", f"d/{new}": "open"}
+
+
 def test_a_replaced_file_is_renewed_though_its_holder_cannot_be_found(jail):
     jail.start({"d/a": "old", "../new": "new"})
     holder = jail.hold("send d/a")

@@ -76,6 +76,11 @@ class Holder:
         os.close(fd)
         self.in_flight += 1
 
+    def drop(self):
+        """Lets go of the first that was sent."""
+        os.close(socket.recv_fds(self.sockets[1], 1, 1)[1][0])
+        self.in_flight -= 1
+
     def write(self, path):
         with open(path, "x") as file:
             file.write("mine")
