@@ -180,12 +180,17 @@ static void kill_named(const struct tracer *tracer, const char *name)
 		kill((pid_t)strtol(pid, NULL, 10), SIGKILL);
 }
 
-static void follow_plan(struct tracer *tracer, const struct thread *thread, char *plan)
+static void follow_plan(struct tracer *tracer, const struct thread *thread, const struct call *call,
+			char *plan)
 {
 	const char *name = strsep(&plan, " "), *number = strsep(&plan, " "), *victim = plan;
 
-	if (!streq(name, thread->process->name) || ++tracer->steps != strtoul(number, NULL, 10) ||
-	    unlinkat(tracer->dir, "plan", 0) < 0)
+	if (!streq(name, thread->process->name) || ++tracer->steps != strtoul(number, NULL, 10))
+		return;
+	/* A race can give the step's number to another call. No full disk refuses a signal. */
+	if (streq(victim, "disk") && streq(call->name, "pidfd_send_signal"))
+		return;
+	if (unlinkat(tracer->dir, "plan", 0) < 0)
 		return;
 	if (streq(victim, "disk"))
 		deny(thread->id);
@@ -209,7 +214,7 @@ static void see_step(struct tracer *tracer, const struct thread *thread)
 	place = place_of(thread->id, call, info.seccomp.args);
 	title = proc_text(thread->id, "comm");
 	dprintf(tracer->log, "%s\t%s\t%s\t%s\n", thread->process->name, title, call->name, place);
-	follow_plan(tracer, thread, plan);
+	follow_plan(tracer, thread, call, plan);
 }
 
 static void see_stop(struct tracer *tracer, pid_t id, int status)
