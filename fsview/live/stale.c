@@ -158,6 +158,9 @@ static bool is_misplaced(const struct live_overlay *live, const struct layer_dir
 	autofree char *path = path_join(parent, name);
 	struct stat seen;
 
+	/* The lookup has reached a directory that a process holds by another name. */
+	if (entry < 0 && errno == ESTALE)
+		return !is_in_a_layer(dirs, name, &(struct stat){ .st_mode = S_IFDIR });
 	if (entry < 0 || fstat(entry, &seen) < 0)
 		return errno != ENOENT && errno != ESTALE;
 	if (is_in_a_layer(dirs, name, &seen)) {

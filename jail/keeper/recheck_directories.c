@@ -59,9 +59,9 @@ static bool names_no_directory(const char *path)
 	       (errno == ENAMETOOLONG && strlen(path) < PATH_MAX);
 }
 
-/* For a directory that is unproven. While a process holds an evicted subdirectory, overlayfs gives
- * ESTALE for each lookup that reaches its lower layer. That hides the subdirectory only until the
- * process lets go, which may have been just after the last inspection. */
+/* For a moved directory that is unproven. While a process holds an evicted subdirectory, overlayfs
+ * gives ESTALE for each lookup that reaches the same host directory. So `dir` still leads to its
+ * old place, though it looks empty. Without ESTALE, the holder may only just have let go. */
 static enum directory_state inspect_after_eviction(const struct recheck *recheck, int dir,
 						   const char *path)
 {
@@ -102,7 +102,7 @@ static void inspect_by_name(struct recheck *recheck, const char *path)
 	if (state == DIRECTORY_UNPROVEN && is_held && recheck->is_remounted &&
 	    directory_reread(dir) == 0)
 		state = directory_inspect(&recheck->live, dir, path);
-	if (state == DIRECTORY_UNPROVEN)
+	if (state == DIRECTORY_UNPROVEN && path_under_any(&recheck->moved, path))
 		state = inspect_after_eviction(recheck, dir, path);
 	if (state == DIRECTORY_STALE) {
 		strings_add(&recheck->stale, path);
@@ -161,7 +161,7 @@ static void find_stale(struct recheck *recheck)
 }
 
 /* Remounts, and leaves in `stale` the directories that are still stale. One that has only now gone
- * stale is left for the next refresh, which the host's change will prompt. */
+ * stale is left for the next refresh, which the host's change or a poll will prompt. */
 static int confirm_stale(struct recheck *recheck, struct error *err)
 {
 	scoped(strings_free) strings before = recheck->stale;
@@ -175,10 +175,12 @@ static int confirm_stale(struct recheck *recheck, struct error *err)
 	after = recheck->stale;
 	recheck->stale = (strings){ 0 };
 	vec_each(path, &after) {
-		if (strings_have_sorted(&before, *path))
+		if (strings_have_sorted(&before, *path)) {
 			strings_add(&recheck->stale, *path);
-		else
+		} else {
 			strings_add(&recheck->refresher->doubtful, *path);
+			recheck->refresher->must_poll = true;
+		}
 	}
 	return 0;
 }

@@ -290,6 +290,31 @@ def test_an_evicted_subdirectory_does_not_make_a_stale_directory_look_empty(jail
     assert jail.workspace() == {"d/mine": "", f"d/{new}": "open"}
 
 
+def test_a_directory_evicted_under_another_name_does_not_hide_a_stale_parent(jail):
+    jail.start({"d/": "", "x/b": "open"})
+    jail.site("exec", "j", "--", "touch", "d/mine")
+    holder = jail.hold("send x", "send d")
+    move(jail.site, "x", "../outside")
+    assert jail.workspace() == {"d/mine": ""}
+    move(jail.site, "d", ".ssh")
+    move(jail.site, "../outside", ".ssh/e")
+    jail.site.write({".ssh/e/b": CANARY})
+    assert jail.leaks() == []
+    holder("drop")
+    assert CANARY not in str(holder("look"))
+
+
+def test_a_stale_directory_costs_no_process_in_the_sound_ones_above_it(jail):
+    """Nothing proves p and p/e current: both have a mask, and no other entry."""
+    jail.start({"p/e/.env": CANARY, "p/e/x/a": "open"})
+    jail.site("exec", "j", "--", "touch", "p/mine")
+    holders = jail.hold("cd p"), jail.hold("cd p/e/x")
+    (jail.site.root / "new").mkdir()
+    exchange(jail.site.code / "p/e/x", jail.site.root / "new")
+    assert jail.leaks() == []
+    assert holders[0]("look") == {"./mine": ""}
+
+
 def test_a_replaced_file_is_renewed_though_its_holder_cannot_be_found(jail):
     jail.start({"d/a": "old", "../new": "new"})
     holder = jail.hold("send d/a")
