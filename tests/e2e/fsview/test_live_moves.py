@@ -32,6 +32,11 @@ class Holder:
             os.write(self.client.stdin.fileno(), f"{request}\n".encode())
         return json.loads(self.client.stdout.readline() or "null")
 
+    def await_empty(self):
+        """If the keeper looks just as the holder has a hidden file open, it kills the holder."""
+        wait_for(lambda: not self("look"))
+        assert self("look") == {} or "open, which the rules now hide" in self.end()
+
     def end(self):
         """Returns what Stockade said on its stderr."""
         return "" if self.client.stdin.closed else self.client.communicate(timeout=PATIENCE)[1]
@@ -331,7 +336,7 @@ def test_a_file_that_replaces_a_secret_loses_its_old_name_without_a_command(jail
     assert holder("look") == {"./a": "open"}
     move(jail.site, "a", ".env")
     jail.site.write({".env": CANARY})
-    wait_for(lambda: holder("look") == {})
+    holder.await_empty()
 
 
 def test_a_directory_that_the_jail_made_outlives_the_move_of_its_parent(jail):
@@ -395,7 +400,7 @@ def test_links_are_followed_in_a_codebase_that_was_moved_whole(jail):
     site.code.rename(site.root / "moved")
     site.code.mkdir()
     (site.root / "moved/.env").symlink_to("d/a")
-    wait_for(lambda: holder("look") == {})
+    holder.await_empty()
 
 
 def test_a_busy_jail_is_not_mistaken_for_a_stale_one(jail):
