@@ -8,14 +8,14 @@
 #include "base/process.h"
 #include "base/userns.h"
 
-/* It is born in the cgroup, so its new cgroup namespace has that root. It does nothing else. */
-struct child {
+/* A short-lived child. It is born in the cgroup, so its new cgroup namespace has that root. */
+struct namespace_child {
 	pid_t pid;
 	int pidfd;
 	int lifeline; /* a pipe; the child exits once it is closed */
 };
 
-static int child_start(const char *path, uint64_t namespaces, struct child *out)
+static int child_start(const char *path, uint64_t namespaces, struct namespace_child *out)
 {
 	autoclose int cgroup = open_dir(AT_FDCWD, path);
 	int ends[2];
@@ -41,7 +41,7 @@ static int child_start(const char *path, uint64_t namespaces, struct child *out)
 }
 
 /* Fails if the child was killed, as a command that is born in the same way would be. */
-static int child_end(struct child *child)
+static int child_end(struct namespace_child *child)
 {
 	close_fd(&child->lifeline);
 	close_fd(&child->pidfd);
@@ -64,7 +64,7 @@ static int open_namespace(pid_t pid, const char *kind)
 	return open(path, O_RDONLY | O_CLOEXEC);
 }
 
-static int map_and_open(const struct child *child, struct command_namespaces *out)
+static int map_and_open(const struct namespace_child *child, struct command_namespaces *out)
 {
 	pid_t pid = pid_in_proc(child->pidfd);
 	struct error err;
@@ -81,7 +81,7 @@ static int map_and_open(const struct child *child, struct command_namespaces *ou
 int command_namespaces_make(const char *path, struct command_namespaces *out)
 {
 	autofree char *pids_max = xformat("%s/pids.max", path);
-	struct child child;
+	struct namespace_child child;
 	int result;
 
 	*out = NO_COMMAND_NAMESPACES;
@@ -119,7 +119,7 @@ void command_namespaces_close(struct command_namespaces *namespaces)
 
 int cgroup_namespace_enter(const char *path)
 {
-	struct child child;
+	struct namespace_child child;
 	int errnum = 0;
 
 	if (child_start(path, CLONE_NEWCGROUP, &child) < 0)
