@@ -39,9 +39,14 @@ def test_vim_edits_a_file_and_follows_a_resize(api):
     job = Job(api, "vim -u NONE -N note")
     job.expect("note")
     job.post("resize", rows=40, cols=123)
-    job.type('i\x12=&lines . "x" . &columns\r\x1b')
-    job.expect("40x123")
-    job.type(":wq\r")
+
+    # vim acts on SIGWINCH only while it waits for a key, so keys that are there first go ahead.
+    def shows_new_size():
+        job.type(':echo &lines . "x" . &columns\r')
+        return "40x123" in job.output()["stdout"]
+
+    wait_for(shows_new_size)
+    job.type('i\x12=&lines . "x" . &columns\r\x1b:wq\r')
     assert job.wait()["exitCode"] == 0
     assert api.get(f"{job.box}/files/note").body == b"40x123\n"
 
