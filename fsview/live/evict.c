@@ -122,15 +122,15 @@ bool evict_file(const struct live_overlay *live, const char *path, ino_t inode)
 }
 
 /* Children go first: one whose parent is removed can no longer be reached, except by its holder. */
-bool evict_directory(const struct live_overlay *live, const char *path, const strings *known)
+void evict_directory(const struct live_overlay *live, const char *path, const strings *known)
 {
 	if (has_writes(live, path, 0))
-		return false;
+		return;
 	if (eviction_begin(live->jail_dir, path) < 0)
-		return false;
+		return;
 	for (size_t i = known->count; i--;)
 		if (path_under(path, known->at[i]) && !streq(path, known->at[i]))
 			delete_tree(live, known->at[i], 0);
 	delete_tree(live, path, 0);
-	return eviction_finish(live->jail_dir) == 0;
+	eviction_finish(live->jail_dir);
 }

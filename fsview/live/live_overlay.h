@@ -56,7 +56,7 @@ bool is_outdated_file(const struct live_overlay *live, const char *path, struct 
 bool evict_file(const struct live_overlay *live, const char *path, ino_t inode);
 /* Evicts a directory, unless the jail has written in it. `known` is sorted, and may name
  * directories beneath it that no listing shows any more. */
-bool evict_directory(const struct live_overlay *live, const char *path, const strings *known);
+void evict_directory(const struct live_overlay *live, const char *path, const strings *known);
 
 /* hide_unmasked.c */
 /* Deletes each file of the host's that shows although the mask covers it, and adds its path to

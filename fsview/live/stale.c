@@ -128,6 +128,11 @@ static bool has_inode(int dir, const char *name, ino_t inode)
 	return fstatat(dir, name, &st, AT_SYMLINK_NOFOLLOW) == 0 && is_same_inode(inode, st.st_ino);
 }
 
+static bool is_inode_of_host_or_mask(const struct layer_dirs *dirs, const char *name, ino_t inode)
+{
+	return has_inode(dirs->host, name, inode) || has_inode(dirs->mask, name, inode);
+}
+
 static bool is_in_a_layer(const struct layer_dirs *dirs, const char *name, const struct stat *seen)
 {
 	struct overlay_entry own;
@@ -136,8 +141,7 @@ static bool is_in_a_layer(const struct layer_dirs *dirs, const char *name, const
 		return true;
 	if (S_ISDIR(seen->st_mode))
 		return has_directory(dirs->host, name) || has_directory(dirs->mask, name);
-	return has_inode(dirs->host, name, seen->st_ino) ||
-	       has_inode(dirs->mask, name, seen->st_ino);
+	return is_inode_of_host_or_mask(dirs, name, seen->st_ino);
 }
 
 /* The jail and the host go on removing and renaming during the inspection. */
@@ -152,15 +156,17 @@ static bool is_still_there(int dir, const char *name, const struct stat *seen)
 
 /* Whether an entry, or one beneath it, comes from none of the layers that its path has now. */
 static bool is_misplaced(const struct live_overlay *live, const struct layer_dirs *dirs,
-			 const char *parent, const char *name)
+			 const char *parent, const struct dir_entry *listed)
 {
+	const char *name = listed->name;
 	autoclose int entry = openat(dirs->overlay, name, O_PATH | O_NOFOLLOW | O_CLOEXEC);
 	autofree char *path = path_join(parent, name);
 	struct stat seen;
 
-	/* The lookup has reached a directory that a process holds by another name. */
+	/* The lookup has reached a directory that is held by another name, and that shows once it
+	 * is released. Until then, only its d_ino tells which directory it is. */
 	if (entry < 0 && errno == ESTALE)
-		return !is_in_a_layer(dirs, name, &(struct stat){ .st_mode = S_IFDIR });
+		return !is_inode_of_host_or_mask(dirs, name, listed->inode);
 	if (entry < 0 || fstat(entry, &seen) < 0)
 		return errno != ENOENT && errno != ESTALE;
 	if (is_in_a_layer(dirs, name, &seen)) {
@@ -195,7 +201,7 @@ enum directory_state directory_inspect(const struct live_overlay *live, int dir,
 	if (list_dir(dirs.overlay, &listing) < 0)
 		return errno == ENOENT ? DIRECTORY_REMOVED : DIRECTORY_STALE;
 	vec_each(entry, &listing.entries)
-		if (is_misplaced(live, &dirs, path, entry->name))
+		if (is_misplaced(live, &dirs, path, entry))
 			return DIRECTORY_STALE;
 	return DIRECTORY_UNPROVEN;
 }

@@ -14,7 +14,6 @@ static void recheck_close(struct recheck *recheck)
 	strings_free(&recheck->cached);
 	strings_free(&recheck->directories);
 	strings_free(&recheck->stale);
-	strings_free(&recheck->evicted);
 	strings_free(&recheck->removed);
 	vec_free(&recheck->killed);
 }
@@ -52,13 +51,18 @@ static void look_up(const struct recheck *recheck, const char *path)
 	close_fd(&fd);
 }
 
-/* Looking a moved directory up by its new name makes the kernel move its cached dentry there, if
- * it has the same layers (d_splice_alias). Its processes then follow the move, as on the host. */
-static void look_up_moved(struct recheck *recheck)
+void recheck_find_cached(struct recheck *recheck)
 {
+	strings_free(&recheck->cached);
 	vec_each(path, &recheck->moved)
 		if (!recheck->is_remounted || is_cached(recheck->live.mount, *path))
 			strings_add(&recheck->cached, *path);
+}
+
+/* Looking a moved directory up by its new name makes the kernel move its cached dentry there, if
+ * it has the same layers (d_splice_alias). Its processes then follow the move, as on the host. */
+static void look_up_moved(const struct recheck *recheck)
+{
 	vec_each(path, &recheck->moved)
 		look_up(recheck, *path);
 }
@@ -219,6 +223,7 @@ int refresher_recheck(struct refresher *refresher, bool is_remounted, struct err
 
 	if (recheck_open(&recheck, err) < 0)
 		return -1;
+	recheck_find_cached(&recheck);
 	look_up_moved(&recheck);
 	recheck_read_holds(&recheck);
 	if (kill_holders_of_hidden_files(&recheck, err) < 0)

@@ -33,11 +33,12 @@ struct recheck {
 	strings cached;	     /* those of `moved` that may have outlived the remount */
 	strings directories; /* those of `moved`, and all that lead to a hold */
 	strings stale;	     /* those that show another host directory than their path names */
-	strings evicted;     /* those that were stale, and that this recheck has evicted */
 	strings removed;     /* those that the host has removed, and that are still held */
 };
 
 /* recheck.c */
+/* Call it after a remount and before any lookup, which would cache its name. */
+void recheck_find_cached(struct recheck *recheck);
 void recheck_read_holds(struct recheck *recheck);
 int recheck_remount(const struct recheck *recheck, struct error *err);
 /* Returns whether it has evicted any. */

@@ -51,33 +51,20 @@ static bool may_be_held(const struct recheck *recheck, const char *path)
 	return path_under_any(&recheck->moved, path);
 }
 
+/* A removed directory keeps its retired mask, whose subdirectories can still be looked up. They
+ * lead to nothing of the host's, and no remedy would remove them. */
+static bool is_left_by_old_mask(const struct recheck *recheck, const char *path)
+{
+	return path_under_any(&recheck->removed, path) && !may_be_held(recheck, path) &&
+	       !may_be_watched(recheck, path);
+}
+
 /* Reads the errno of a failed lookup. With the " (deleted)" that /proc appends, a name can be too
  * long to exist. */
 static bool names_no_directory(const char *path)
 {
 	return errno == ENOENT || errno == ENOTDIR || errno == ELOOP || errno == EACCES ||
 	       (errno == ENAMETOOLONG && strlen(path) < PATH_MAX);
-}
-
-/* For a moved directory that is unproven. While a process holds an evicted subdirectory, overlayfs
- * gives ESTALE for each lookup that reaches the same host directory. So `dir` still leads to its
- * old place, though it looks empty. Without ESTALE, the holder may only just have let go. */
-static enum directory_state inspect_after_eviction(const struct recheck *recheck, int dir,
-						   const char *path)
-{
-	bool has_evicted = false;
-
-	vec_each(evicted, &recheck->evicted) {
-		autoclose int subdirectory = -1;
-
-		if (!path_under(path, *evicted))
-			continue;
-		has_evicted = true;
-		subdirectory = open_beneath(recheck->live.mount, *evicted, O_PATH);
-		if (subdirectory < 0 && errno == ESTALE)
-			return DIRECTORY_STALE;
-	}
-	return has_evicted ? directory_inspect(&recheck->live, dir, path) : DIRECTORY_UNPROVEN;
 }
 
 /* A directory that is in doubt is inspected again at each recheck, until it is proved current or
@@ -102,8 +89,6 @@ static void inspect_by_name(struct recheck *recheck, const char *path)
 	if (state == DIRECTORY_UNPROVEN && is_held && recheck->is_remounted &&
 	    directory_reread(dir) == 0)
 		state = directory_inspect(&recheck->live, dir, path);
-	if (state == DIRECTORY_UNPROVEN && path_under_any(&recheck->moved, path))
-		state = inspect_after_eviction(recheck, dir, path);
 	if (state == DIRECTORY_STALE) {
 		strings_add(&recheck->stale, path);
 	} else if (state == DIRECTORY_REMOVED) {
@@ -153,7 +138,8 @@ static void find_stale(struct recheck *recheck)
 		add_with_parents(&recheck->directories, hold->path);
 	strings_sort_unique(&recheck->directories);
 	vec_each(path, &recheck->directories)
-		inspect_by_name(recheck, *path);
+		if (!is_left_by_old_mask(recheck, *path))
+			inspect_by_name(recheck, *path);
 	vec_each(hold, &recheck->holds.list)
 		if (hold->link)
 			inspect_by_link(recheck, hold);
@@ -170,6 +156,8 @@ static int confirm_stale(struct recheck *recheck, struct error *err)
 	recheck->stale = (strings){ 0 };
 	if (recheck_remount(recheck, err) < 0)
 		return -1;
+	recheck->is_remounted = true;
+	recheck_find_cached(recheck);
 	recheck_read_holds(recheck);
 	find_stale(recheck);
 	after = recheck->stale;
@@ -212,8 +200,7 @@ static int evict_directories(struct recheck *recheck, struct error *err)
 		if (has_mount_beneath(recheck->live.mount_plan, *path))
 			return fail_stale(*path, err);
 	vec_each(path, &recheck->stale)
-		if (evict_directory(&recheck->live, *path, &recheck->directories))
-			strings_add(&recheck->evicted, *path);
+		evict_directory(&recheck->live, *path, &recheck->directories);
 	return confirm_stale(recheck, err);
 }
 
