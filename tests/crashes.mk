@@ -8,7 +8,7 @@ $(BUILD)/saboteur: $(call objects,tests/e2e/lib/saboteur.c $(wildcard base/*.c))
 
 crashes: all $(TEST_PROGRAMS)
 	STOCKADE_TEST_FULL=1 tests/run $(BUILD) user -- -s test_crashes.py test_full_disk.py \
-		test_compaction.py test_live_moves.py test_index_crashes.py
+		test_compaction.py test_live_random_moves.py test_index_crashes.py
 	tests/run $(BUILD) vm -- test_crashes_cgroups.py
 
 soak: all $(TEST_PROGRAMS)

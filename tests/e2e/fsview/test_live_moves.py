@@ -1,87 +1,12 @@
 """The host moves, swaps and removes directories while jailed processes hold names in them."""
 
-import contextlib
-import json
-import os
-import random
 import shutil
 from pathlib import Path
 
 import pytest
-from harness import FULL, PATIENCE, STOCKADE, wait_for
-from support import exchange, refusing
-
-HOLDER = Path(__file__).with_name("holder.py")
-PYTHON = ("/usr/bin/python3", "-ISB", "/holder.py")
-CANARY = "CANARY"
-WATCHING = {"inotify": (), "polling": refusing("inotify_init1", "24")}
-
-
-class Holder:
-    """holder.py as a command. Once it has been killed, each answer is None."""
-
-    def __init__(self, site):
-        self.client = site.start("exec", "j", "--", *PYTHON)
-        assert self.client.stdout.readline(), self.client.stderr.read()
-
-    def __call__(self, action, *paths):
-        if self.client.returncode is not None:
-            return None
-        with contextlib.suppress(BrokenPipeError):
-            request = json.dumps([action, *(f"/workspace/{path}" for path in paths)])
-            os.write(self.client.stdin.fileno(), f"{request}\n".encode())
-        return json.loads(self.client.stdout.readline() or "null")
-
-    def await_empty(self):
-        """If the keeper looks just as the holder has a hidden file open, it kills the holder."""
-        wait_for(lambda: not self("look"))
-        assert self("look") == {} or "open, which the rules now hide" in self.end()
-
-    def end(self):
-        """Returns what Stockade said on its stderr."""
-        return "" if self.client.stdin.closed else self.client.communicate(timeout=PATIENCE)[1]
-
-
-class Jail:
-    def __init__(self, site, watching):
-        self.site = site
-        self.wrapper = WATCHING[watching]
-        self.holders = []
-
-    def start(self, files, *flags):
-        self.site.write(files)
-        self.site("create", "--mount-ro", f"{HOLDER}:/holder.py", *flags, "j")
-        self.site.host(*self.wrapper, STOCKADE, "start", "j")
-
-    def hold(self, *requests):
-        self.site.host(*self.wrapper, STOCKADE, "start", "j")
-        self.holders.append(Holder(self.site))
-        for request in requests:
-            assert self.holders[-1](*request.split()) == {}
-        # By the next command the keeper watches every directory.
-        self.site("exec", "j", "--", "true")
-        return self.holders[-1]
-
-    def look(self):
-        """{path: text} of all that a new command, and then each holder, can read."""
-        done = self.site("exec", "j", "--", *PYTHON, "look", status=None)
-        if "the jail was stopped" in done.stderr:
-            done = self.site("exec", "j", "--", *PYTHON, "look")
-        assert done.returncode == 0, done.stderr
-        found = json.loads(done.stdout)
-        for number, holder in enumerate(self.holders):
-            found |= {f"{number}:{path}": text for path, text in (holder("look") or {}).items()}
-        return found
-
-    def leaks(self):
-        return [path for path, text in self.look().items() if CANARY in text]
-
-    def workspace(self):
-        return {path[11:]: text for path, text in self.look().items() if path[:11] == "/workspace/"}
-
-    def release(self):
-        while self.holders:
-            self.holders.pop().end()
+from harness import wait_for
+from holding import CANARY, WATCHING, Jail
+from support import exchange
 
 
 @pytest.fixture(params=WATCHING)
@@ -175,6 +100,20 @@ def test_a_held_directory_that_the_host_makes_again_gets_a_notice(jail, hold):
     assert (done.stdout, done.stderr) == ("new", "")
 
 
+@pytest.mark.parametrize("masked", ["d/e/f/.env", "d/e/t.csv"])
+def test_the_mask_beneath_a_removed_directory_costs_no_process(jail, masked):
+    """The held directory keeps its old mask, in which `e` can still be looked up."""
+    site = jail.site
+    jail.start({masked: CANARY}, "--view=*.csv")
+    site("exec", "j", "--", "touch", "d/e/mine")
+    holder = jail.hold("cd d")
+    shutil.rmtree(site.code / "d")
+    for _ in range(2):
+        assert site("exec", "j", "--", "true").stderr == ""
+    assert holder.end() == ""
+    assert jail.workspace() == {"d/e/mine": ""}
+
+
 @pytest.mark.parametrize("place", [".ssh/a", ".ssh/deep/a", "secrets/a"])
 def test_a_held_file_that_moves_into_a_hidden_directory_is_not_read(jail, place):
     jail.start({"a": "open", ".ssh/deep/": "", "secrets/": ""}, "--none=secrets")
@@ -225,6 +164,19 @@ def test_a_watch_on_a_directory_of_a_snapshot_does_not_keep_the_old_one(jail):
     jail.look()
     site.write({"../outside/late": CANARY})
     assert jail.workspace() == {"d/mine": "mine"}
+
+
+def test_a_watch_beneath_a_removed_directory_does_not_keep_the_old_one(jail):
+    site = jail.site
+    jail.start({"d/e/": ""})
+    site("exec", "j", "--", "sh", "-c", "printf mine >d/e/mine")
+    site("snapshot", "j", "s")
+    jail.hold("watch d/e", "cd d")
+    move(site, "d/e", "../outside")
+    (site.code / "d").rmdir()
+    jail.look()
+    site.write({"../outside/late": CANARY})
+    assert jail.leaks() == []
 
 
 def test_a_secret_that_comes_back_to_a_held_directory_is_hidden_again(jail):
@@ -281,6 +233,7 @@ def test_moves_are_followed_under_other_rules_and_users(jail, flags, place):
     assert "the jail was stopped" not in log, log
 
 
+@pytest.mark.also_vm
 @pytest.mark.parametrize("new", ["other", "e/other"])
 def test_an_evicted_subdirectory_does_not_make_a_stale_directory_look_empty(jail, new):
     """`e` gives ESTALE for as long as a process holds the evicted one, and then shows again."""
@@ -295,6 +248,7 @@ def test_an_evicted_subdirectory_does_not_make_a_stale_directory_look_empty(jail
     assert jail.workspace() == {"d/mine": "", f"d/{new}": "open"}
 
 
+@pytest.mark.also_vm
 def test_a_directory_evicted_under_another_name_does_not_hide_a_stale_parent(jail):
     jail.start({"d/": "", "x/b": "open"})
     jail.site("exec", "j", "--", "touch", "d/mine")
@@ -307,6 +261,42 @@ def test_a_directory_evicted_under_another_name_does_not_hide_a_stale_parent(jai
     assert jail.leaks() == []
     holder("drop")
     assert CANARY not in str(holder("look"))
+
+
+@pytest.mark.also_vm
+@pytest.mark.parametrize("path", ["e", "f/e"])
+def test_a_directory_evicted_earlier_does_not_hide_a_stale_parent(jail, path):
+    """Both the old `d` and the new one have the name that gives ESTALE, and no other."""
+    site = jail.site
+    jail.start({f"d/{path}/": "", "x/b": "open", f".ssh/{path}/other": "open"})
+    site("exec", "j", "--", "touch", "d/mine")
+    holder = jail.hold("send x", "send d")
+    move(site, "x", "../outside")
+    assert jail.workspace() == {"d/mine": ""}
+    move(site, "../outside", f"d/{path}")
+    exchange(site.code / "d", site.code / ".ssh")
+    site.write({f".ssh/{path}/b": CANARY})
+    assert jail.leaks() == []
+    holder("drop")
+    assert CANARY not in str(holder("look"))
+    assert jail.workspace() == {"d/mine": "", f"d/{path}/other": "open"}
+
+
+@pytest.mark.also_vm
+def test_a_name_that_gives_estale_costs_no_process_in_a_sound_directory(jail):
+    """Nothing proves p current: it has a mask, and its only entry cannot be looked up."""
+    site = jail.site
+    jail.start({"p/.env": CANARY, "x/b": "open"})
+    site("exec", "j", "--", "touch", "p/mine")
+    inside, evicted = jail.hold("cd p"), jail.hold("cd x")
+    move(site, "x", "../outside")
+    assert jail.workspace() == {"p/mine": ""}
+    move(site, "../outside", "p/e")
+    assert jail.leaks() == []
+    if "reading directory" in site("exec", "j", "--", "ls", "p", status=None).stderr:
+        pytest.skip("this kernel's getdents gives ESTALE too, so p has to count as stale")
+    assert inside("look") == {"./mine": ""} and evicted.end() == ""
+    assert jail.workspace() == {"p/mine": "", "p/e/b": "open"}
 
 
 def test_a_stale_directory_costs_no_process_in_the_sound_ones_above_it(jail):
@@ -413,117 +403,3 @@ def test_a_busy_jail_is_not_mistaken_for_a_stale_one(jail):
         site.write({f"{number}/.env": CANARY})
         site("exec", "j", "--", "true")
     assert [job["state"] for job in site.json("job", "ls", "j")] == ["running"]
-
-
-class Model:
-    """A host tree, part of it outside the codebase, under random changes."""
-
-    DIRECTORIES = ("d", "e", "f", "d", "e", ".ssh", "secrets")
-    FILES = ("a", "b", ".env", "t.csv")
-
-    def __init__(self, jail, seed):
-        self.jail, self.site, self.random = jail, jail.site, random.Random(seed)
-        self.outside = self.site.root / "outside"
-        self.outside.mkdir()
-        self.is_mixed = seed % 2
-        self.hidden = {".ssh", ".env", *(("secrets", "t.csv") if self.is_mixed else ())}
-        self.written = set()
-        self.history = []
-
-    def paths(self, kind, *roots):
-        roots = roots or (self.site.code, self.outside)
-        return sorted(path for root in roots for path in root.rglob("*") if kind(path))
-
-    def some_directory(self):
-        return self.random.choice([self.site.code, self.outside, *self.paths(Path.is_dir) * 2])
-
-    def is_visible(self, path):
-        return self.site.code in path.parents and not self.hidden.intersection(path.parts)
-
-    def set_canaries(self):
-        """In place, so that a held file has one too. An open file that has left is no secret."""
-        for path in self.paths(Path.is_file):
-            is_excused = self.outside in path.parents and path.name in ("a", "b")
-            text = "open" if self.is_visible(path) or is_excused else CANARY
-            if path.read_text() != text:
-                path.write_text(text)
-
-    def change_host(self):
-        kind = self.random.choice(["move"] * 4 + ["swap", "swap", "make", "make", "add", "remove"])
-        one, other = self.some_directory(), self.some_directory()
-        is_root = {self.site.code, self.outside}.intersection((one, other))
-        new = other / self.random.choice(self.DIRECTORIES)
-        self.history.append(f"{kind} {one} {new}")
-        if kind == "make" and len(new.parts) < len(self.site.code.parts) + 5:
-            new.mkdir(exist_ok=True)
-            for name in self.random.sample(self.FILES, self.random.randrange(3)):
-                (new / name).touch()
-        elif kind == "add":
-            for directory in self.paths(Path.is_dir, self.outside):
-                (directory / "late").touch()
-            (one / self.random.choice(self.FILES)).touch()
-        elif kind == "swap" and not is_root and not {*one.parents, *other.parents} & {one, other}:
-            exchange(one, other)
-        elif one in (self.site.code, self.outside):
-            return
-        elif kind == "move":
-            with contextlib.suppress(OSError):
-                one.rename(new)
-        elif kind == "remove":
-            shutil.rmtree(one)
-
-    def change_jail(self):
-        action = self.random.choice(["cd"] * 4 + ["open", "map", "list", "watch", "write", "send"])
-        on_file = action in ("open", "map")
-        kind = (lambda path: path.name in ("a", "b")) if on_file else Path.is_dir
-        paths = list(filter(self.is_visible, self.paths(kind, self.site.code)))
-        if not paths or (action == "send" and self.random.randrange(3)):
-            return
-        path = str(self.random.choice(paths).relative_to(self.site.code))
-        if action == "write":
-            path += f"/mine{len(self.history)}"
-        self.history.append(f"{action} {path}")
-        answer = self.random.choice(self.jail.holders)(action, path)
-        if action == "write" and answer == {}:
-            self.written.add(Path(path).name)
-
-    def start(self):
-        for _ in range(10):
-            directory = self.some_directory() / self.random.choice(self.DIRECTORIES)
-            names = self.random.sample(self.FILES, self.random.randrange(4))
-            self.site.write({"./": "", **dict.fromkeys(names, "")}, under=directory)
-        self.jail.start({}, *(("--none=secrets", "--view=*.csv") if self.is_mixed else ()))
-        self.jail.hold()
-        for _ in range(8):
-            self.change_jail()
-        self.jail.release()
-        self.site("snapshot", "j", "s")
-
-    def step(self):
-        for holder in [holder for holder in self.jail.holders if holder("look") is None]:
-            self.jail.holders.remove(holder)
-            holder.end()
-        while len(self.jail.holders) < 2:
-            self.jail.hold()
-        for _ in range(4):
-            self.change_jail()
-        for _ in range(self.random.randrange(1, 6)):
-            self.random.choice([self.change_host] * 3 + [self.change_jail])()
-        self.set_canaries()
-        self.history.append("look")
-        assert self.jail.leaks() == [], "\n".join(self.history[-60:])
-
-
-@pytest.mark.parametrize("seed", range(100 if FULL else 4))
-def test_no_canary_shows_under_random_moves(jail, seed):
-    model = Model(jail, seed)
-    model.start()
-    for _ in range(15):
-        model.step()
-    jail.release()
-    seen = jail.workspace()
-    mine = {path for path, text in seen.items() if text == "mine"}
-    assert {Path(path).name for path in mine} >= model.written
-    visible = filter(model.is_visible, model.paths(Path.is_file, jail.site.code))
-    assert set(seen) - mine == {str(path.relative_to(jail.site.code)) for path in visible}
-    assert jail.site.changes("j") == dict.fromkeys(mine, "A")
