@@ -5,6 +5,7 @@
 
 #include "base/error.h"
 #include "base/fd.h"
+#include "base/text.h"
 
 static bool is_dot_or_dot_dot(const char *name)
 {
@@ -194,7 +195,7 @@ static uint64_t entry_usage(const struct stat *st)
 	return blocks * 512 / names;
 }
 
-static int add_usage(int dir, uint64_t *bytes, unsigned depth)
+static int add_usage(int dir, const char *skipped, uint64_t *bytes, unsigned depth)
 {
 	scoped(listing_free) struct listing listing = { 0 };
 	struct stat st;
@@ -207,13 +208,15 @@ static int add_usage(int dir, uint64_t *bytes, unsigned depth)
 	vec_each(entry, &listing.entries) {
 		autoclose int child = -1;
 
+		if (skipped && streq(entry->name, skipped))
+			continue;
 		if (fstatat(dir, entry->name, &st, AT_SYMLINK_NOFOLLOW) < 0 || !st.st_nlink)
 			continue;
 		*bytes += entry_usage(&st);
 		if (!S_ISDIR(st.st_mode))
 			continue;
 		child = open_dir(dir, entry->name);
-		if (child >= 0 && add_usage(child, bytes, depth + 1) < 0)
+		if (child >= 0 && add_usage(child, NULL, bytes, depth + 1) < 0)
 			return -1;
 	}
 	return 0;
@@ -221,5 +224,10 @@ static int add_usage(int dir, uint64_t *bytes, unsigned depth)
 
 int tree_usage(int dir, uint64_t *bytes)
 {
-	return add_usage(dir, bytes, 0);
+	return add_usage(dir, NULL, bytes, 0);
+}
+
+int tree_usage_except(int dir, const char *name, uint64_t *bytes)
+{
+	return add_usage(dir, name, bytes, 0);
 }

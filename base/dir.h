@@ -41,3 +41,5 @@ struct owner {
 
 /* Adds the space that the entries under `dir` take to *bytes. ELOOP past TREE_DEPTH_MAX. */
 int tree_usage(int dir, uint64_t *bytes);
+/* The same, without the entry `name` of `dir` itself. */
+int tree_usage_except(int dir, const char *name, uint64_t *bytes);

@@ -4,11 +4,9 @@
 #include <signal.h>
 #include <sys/param.h>
 
-#include "base/fd.h"
 #include "base/process.h"
 #include "cgroups/fallback/proc_usage.h"
 #include "cgroups/fallback/tag.h"
-#include "fsview/root/upper.h"
 #include "jail/keeper/internal.h"
 #include "jail/store/disk_usage.h"
 #include "jail/store/snapshots.h"
@@ -210,7 +208,6 @@ static void follow_snapshots(struct keeper *keeper)
 static uint64_t measure_growth(struct keeper *keeper)
 {
 	struct watchdog *watchdog = &keeper->watchdog;
-	autoclose int upper = open_dir(keeper->jail->dir, LAYER_UPPER);
 	uint64_t started, before, bytes;
 	bool is_measured;
 
@@ -218,7 +215,7 @@ static uint64_t measure_growth(struct keeper *keeper)
 	started = monotonic_ns();
 	before = watchdog->disk_bytes;
 	bytes = watchdog->lower_bytes + deleted_file_usage(keeper->root.root);
-	is_measured = upper >= 0 && tree_usage(upper, &bytes) == 0;
+	is_measured = disk_usage_add_upper(keeper->jail, &bytes) == 0;
 	watchdog->disk_due_ns = after_rest(started, DISK_INTERVAL_NS);
 	watchdog->disk_bytes = bytes;
 	if (!is_measured)

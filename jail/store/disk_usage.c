@@ -124,17 +124,21 @@ uint64_t disk_usage_of_lowers(const struct jail *jail)
 	return measure_lowers(jail, NULL);
 }
 
-uint64_t disk_usage_of_upper(const struct jail *jail)
+int disk_usage_add_upper(const struct jail *jail, uint64_t *bytes)
 {
 	autoclose int upper = open_dir(jail->dir, LAYER_UPPER);
-	autoclose int bases = open_dir(upper, BASES_DIR);
-	uint64_t bytes = 0, of_bases = 0;
 
-	if (bases >= 0)
-		tree_usage(bases, &of_bases);
-	if (upper >= 0)
-		tree_usage(upper, &bytes);
-	return bytes - MIN(bytes, of_bases);
+	if (upper < 0)
+		return -1;
+	return tree_usage_except(upper, BASES_DIR, bytes);
+}
+
+uint64_t disk_usage_of_upper(const struct jail *jail)
+{
+	uint64_t bytes = 0;
+
+	disk_usage_add_upper(jail, &bytes);
+	return bytes;
 }
 
 uint64_t disk_usage(const struct jail *jail)

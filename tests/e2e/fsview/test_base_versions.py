@@ -175,7 +175,9 @@ def test_bases_do_not_count_towards_the_disk_limit(code):
     code("create", "--disk", "1M", "j")
     inside(code, "rm big")
     assert has_base(code, "big")
-    inside(code, "echo new > a")
+    # The keeper measures the jail when a command ends, and holds the next one to that.
+    for script in ("true", "echo new > a"):
+        assert code("exec", "j", "--", "sh", "-c", script).stderr == ""
     code("snapshot", "j", "one")
 
 
