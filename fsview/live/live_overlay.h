@@ -37,8 +37,10 @@ enum directory_state {
 	DIRECTORY_STALE,    /* it shows an entry that does not belong at its path */
 };
 
-/* `dir` is any file descriptor of the overlay's directory that claims to be at `path`. */
-enum directory_state directory_inspect(const struct live_overlay *live, int dir, const char *path);
+/* `dir` is any file descriptor of the overlay's directory that claims to be at `path`. If the host
+ * may have moved it, an entry that cannot be identified counts against it. */
+enum directory_state directory_inspect(const struct live_overlay *live, int dir, const char *path,
+				       bool may_have_moved);
 /* overlay_reader_enter() for each component of a path. */
 int enter_path(const struct overlay_reader *parent, const char *path, struct overlay_reader *out);
 /* Makes overlayfs list the directory again, though a process has it open. Reports by errno. */

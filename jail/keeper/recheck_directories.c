@@ -67,6 +67,13 @@ static bool names_no_directory(const char *path)
 	       (errno == ENAMETOOLONG && strlen(path) < PATH_MAX);
 }
 
+static enum directory_state inspect(const struct recheck *recheck, int dir, const char *path)
+{
+	bool may_have_moved = path_under_any(&recheck->moved, path);
+
+	return directory_inspect(&recheck->live, dir, path, may_have_moved);
+}
+
 /* A directory that is in doubt is inspected again at each recheck, until it is proved current or
  * nothing holds it. */
 static void inspect_by_name(struct recheck *recheck, const char *path)
@@ -84,11 +91,11 @@ static void inspect_by_name(struct recheck *recheck, const char *path)
 		strings_add(list, path);
 		return;
 	}
-	state = directory_inspect(&recheck->live, dir, path);
+	state = inspect(recheck, dir, path);
 	is_held = may_be_held(recheck, path);
 	if (state == DIRECTORY_UNPROVEN && is_held && recheck->is_remounted &&
 	    directory_reread(dir) == 0)
-		state = directory_inspect(&recheck->live, dir, path);
+		state = inspect(recheck, dir, path);
 	if (state == DIRECTORY_STALE) {
 		strings_add(&recheck->stale, path);
 	} else if (state == DIRECTORY_REMOVED) {
@@ -117,7 +124,7 @@ static void inspect_by_link(struct recheck *recheck, const struct hold *hold)
 	while (dir >= 0 && *path && !is_at_path(recheck, dir, path)) {
 		autoclose int child = dir;
 
-		if (directory_inspect(&recheck->live, child, path) == DIRECTORY_STALE)
+		if (inspect(recheck, child, path) == DIRECTORY_STALE)
 			strings_add(&recheck->stale, path);
 		dir = openat(child, "..", O_PATH | O_CLOEXEC);
 		str_replace(&path, path_parent(path));

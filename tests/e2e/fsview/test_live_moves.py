@@ -299,6 +299,34 @@ def test_a_name_that_gives_estale_costs_no_process_in_a_sound_directory(jail):
     assert jail.workspace() == {"p/mine": "", "p/e/b": "open"}
 
 
+def test_an_evicted_directory_of_a_snapshot_costs_no_process_in_its_sound_parent(jail):
+    """`e` gives ESTALE, and has the snapshot's inode number."""
+    site = jail.site
+    jail.start({"p/e/a": "open"})
+    site("exec", "j", "--", "touch", "p/e/mine")
+    site("snapshot", "j", "s")
+    inside = jail.hold("cd p", "write p/mine")
+    jail.hold("cd p/e")
+    move(site, "p/e", "../outside")
+    assert jail.leaks() == []
+    if "reading directory" in site("exec", "j", "--", "ls", "p", status=None).stderr:
+        pytest.skip("this kernel's getdents gives ESTALE too, so p has to count as stale")
+    assert inside("look") == {"./mine": "mine"}
+
+
+def test_an_evicted_directory_of_a_snapshot_does_not_hide_a_stale_parent(jail):
+    site = jail.site
+    jail.start({"d/e/b": "open", ".ssh/e/other": "open"})
+    site("exec", "j", "--", "touch", "d/e/mine")
+    site("snapshot", "j", "s")
+    holder = jail.hold("write d/mine", "send d/e", "cd d")
+    exchange(site.code / "d", site.code / ".ssh")
+    site.write({".ssh/e/b": CANARY})
+    assert jail.leaks() == []
+    holder("drop")
+    assert CANARY not in str(holder("look"))
+
+
 def test_a_stale_directory_costs_no_process_in_the_sound_ones_above_it(jail):
     """Nothing proves p and p/e current: both have a mask, and no other entry."""
     jail.start({"p/e/.env": CANARY, "p/e/x/a": "open"})
