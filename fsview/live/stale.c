@@ -220,3 +220,50 @@ enum directory_state directory_inspect(const struct live_overlay *live, int dir,
 			return DIRECTORY_STALE;
 	return DIRECTORY_UNPROVEN;
 }
+
+/* It is sparse, so a file of the host's that passes for one has nothing to read. */
+static bool is_placeholder(const struct stat *st)
+{
+	return st->st_mode == S_IFREG && st->st_blocks == 0;
+}
+
+/* `own` is the same directory in the jail's own layers. */
+static bool has_host_file(int dir, const struct overlay_reader *own, unsigned depth);
+
+static bool is_or_has_host_file(int dir, const struct overlay_reader *own, const char *name,
+				unsigned depth)
+{
+	scoped(overlay_reader_close) struct overlay_reader own_child = { 0 };
+	autoclose int entry = openat(dir, name, O_PATH | O_NOFOLLOW | O_CLOEXEC);
+	struct stat seen;
+
+	if (entry < 0 || fstat(entry, &seen) < 0)
+		return errno != ENOENT;
+	if (!S_ISDIR(seen.st_mode))
+		return !is_placeholder(&seen) && !is_in_own_layers(own, name);
+	if (depth > TREE_DEPTH_MAX || overlay_reader_enter(own, name, &own_child) < 0)
+		return true;
+	return has_host_file(entry, &own_child, depth + 1);
+}
+
+static bool has_host_file(int dir, const struct overlay_reader *own, unsigned depth)
+{
+	scoped(strings_free) strings names = { 0 };
+	autoclose int readable = open_dir(dir, ".");
+
+	if (readable < 0 || list_names(readable, &names) < 0)
+		return errno != ENOENT && errno != EACCES;
+	vec_each(name, &names)
+		if (is_or_has_host_file(readable, own, *name, depth))
+			return true;
+	return false;
+}
+
+bool directory_shows_host_file(const struct live_overlay *live, int dir, const char *path)
+{
+	scoped(overlay_reader_close) struct overlay_reader own = { 0 };
+
+	if (enter_path(&live->layers, path, &own) < 0)
+		return true;
+	return has_host_file(dir, &own, 0);
+}

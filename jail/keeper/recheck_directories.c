@@ -51,9 +51,9 @@ static bool may_be_held(const struct recheck *recheck, const char *path)
 	return path_under_any(&recheck->moved, path);
 }
 
-/* A removed directory keeps its retired mask, whose subdirectories can still be looked up. They
- * lead to nothing of the host's, and no remedy would remove them. */
-static bool is_left_by_old_mask(const struct recheck *recheck, const char *path)
+/* A removed directory keeps its retired mask, whose subdirectories can still be looked up. That
+ * alone does not make them stale, and no remedy would remove them. */
+static bool may_be_retired_mask(const struct recheck *recheck, const char *path)
 {
 	return path_under_any(&recheck->removed, path) && !may_be_held(recheck, path) &&
 	       !may_be_watched(recheck, path);
@@ -89,6 +89,13 @@ static void inspect_by_name(struct recheck *recheck, const char *path)
 		strings *list = errno == ESTALE ? &refresher->doubtful : &recheck->stale;
 
 		strings_add(list, path);
+		return;
+	}
+	/* An inotify watch on such a directory keeps it bound to the host's, wherever that is now.
+	 */
+	if (may_be_retired_mask(recheck, path) &&
+	    !directory_shows_host_file(&recheck->live, dir, path)) {
+		strings_add(&refresher->doubtful, path);
 		return;
 	}
 	state = inspect(recheck, dir, path);
@@ -145,8 +152,7 @@ static void find_stale(struct recheck *recheck)
 		add_with_parents(&recheck->directories, hold->path);
 	strings_sort_unique(&recheck->directories);
 	vec_each(path, &recheck->directories)
-		if (!is_left_by_old_mask(recheck, *path))
-			inspect_by_name(recheck, *path);
+		inspect_by_name(recheck, *path);
 	vec_each(hold, &recheck->holds.list)
 		if (hold->link)
 			inspect_by_link(recheck, hold);

@@ -1,6 +1,8 @@
 """The host moves, swaps and removes directories while jailed processes hold names in them."""
 
+import os
 import shutil
+import signal
 from pathlib import Path
 
 import pytest
@@ -177,6 +179,25 @@ def test_a_watch_beneath_a_removed_directory_does_not_keep_the_old_one(jail):
     jail.look()
     site.write({"../outside/late": CANARY})
     assert jail.leaks() == []
+
+
+@pytest.mark.parametrize("files", [{}, {"d/e/a": "open"}], ids=["empty", "filled"])
+def test_a_watch_on_a_retired_mask_does_not_keep_the_old_directory(jail, files):
+    """The keeper is paused, so that it retires the masks of `d` and `e` as one."""
+    site = jail.site
+    jail.start({"d/e/.env": CANARY, **files})
+    jail.hold("watch d/e", "cd d")
+    keeper = site.json("status", "j")["keeper_pid"]
+    os.kill(keeper, signal.SIGSTOP)
+    try:
+        move(site, "d/e", "../outside")
+        (site.code / "d").rmdir()
+    finally:
+        os.kill(keeper, signal.SIGCONT)
+    assert jail.workspace() == {}
+    site.write({"../outside/late": CANARY})
+    assert jail.leaks() == []
+    assert site.changes("j") == {}
 
 
 def test_a_secret_that_comes_back_to_a_held_directory_is_hidden_again(jail):
