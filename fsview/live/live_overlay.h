@@ -41,8 +41,7 @@ enum directory_state {
  * may have moved it, an entry that cannot be identified counts against it. */
 enum directory_state directory_inspect(const struct live_overlay *live, int dir, const char *path,
 				       bool may_have_moved);
-/* Whether a file at any depth in it is neither the jail's own nor a placeholder. True if unknown.
- */
+/* Whether any file beneath it is neither the jail's own nor a placeholder. True if unknown. */
 bool directory_shows_host_file(const struct live_overlay *live, int dir, const char *path);
 /* overlay_reader_enter() for each component of a path. */
 int enter_path(const struct overlay_reader *parent, const char *path, struct overlay_reader *out);

@@ -37,7 +37,7 @@ struct recheck {
 };
 
 /* recheck.c */
-/* Call it after a remount and before any lookup, which would cache its name. */
+/* Sets `cached`. Call it before any lookup, which would cache its name. */
 void recheck_find_cached(struct recheck *recheck);
 void recheck_read_holds(struct recheck *recheck);
 int recheck_remount(const struct recheck *recheck, struct error *err);

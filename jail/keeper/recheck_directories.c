@@ -52,11 +52,13 @@ static bool may_be_held(const struct recheck *recheck, const char *path)
 }
 
 /* A removed directory keeps its retired mask, whose subdirectories can still be looked up. That
- * alone does not make them stale, and no remedy would remove them. */
-static bool may_be_retired_mask(const struct recheck *recheck, const char *path)
+ * alone does not make them stale, and no remedy would remove them. But an inotify watch on one
+ * keeps it bound to the host's directory, wherever that is now. */
+static bool shows_only_retired_mask(const struct recheck *recheck, int dir, const char *path)
 {
-	return path_under_any(&recheck->removed, path) && !may_be_held(recheck, path) &&
-	       !may_be_watched(recheck, path);
+	if (!path_under_any(&recheck->removed, path) || may_be_held(recheck, path))
+		return false;
+	return !directory_shows_host_file(&recheck->live, dir, path);
 }
 
 /* Reads the errno of a failed lookup. With the " (deleted)" that /proc appends, a name can be too
@@ -91,11 +93,9 @@ static void inspect_by_name(struct recheck *recheck, const char *path)
 		strings_add(list, path);
 		return;
 	}
-	/* An inotify watch on such a directory keeps it bound to the host's, wherever that is now.
-	 */
-	if (may_be_retired_mask(recheck, path) &&
-	    !directory_shows_host_file(&recheck->live, dir, path)) {
+	if (shows_only_retired_mask(recheck, dir, path)) {
 		strings_add(&refresher->doubtful, path);
+		refresher->must_poll |= may_be_watched(recheck, path);
 		return;
 	}
 	state = inspect(recheck, dir, path);

@@ -102,17 +102,20 @@ def test_a_held_directory_that_the_host_makes_again_gets_a_notice(jail, hold):
     assert (done.stdout, done.stderr) == ("new", "")
 
 
+@pytest.mark.parametrize("layer", ["upper", "snapshot"])
 @pytest.mark.parametrize("masked", ["d/e/f/.env", "d/e/t.csv"])
-def test_the_mask_beneath_a_removed_directory_costs_no_process(jail, masked):
+def test_the_mask_beneath_a_removed_directory_costs_no_process(jail, masked, layer):
     """The held directory keeps its old mask, in which `e` can still be looked up."""
     site = jail.site
     jail.start({masked: CANARY}, "--view=*.csv")
     site("exec", "j", "--", "touch", "d/e/mine")
+    if layer == "snapshot":
+        site("snapshot", "j", "s")
     holder = jail.hold("cd d")
     shutil.rmtree(site.code / "d")
     for _ in range(2):
         assert site("exec", "j", "--", "true").stderr == ""
-    assert holder.end() == ""
+    assert holder("look")["./e/mine"] == "" and holder.end() == ""
     assert jail.workspace() == {"d/e/mine": ""}
 
 
