@@ -231,7 +231,8 @@ int refresher_recheck(struct refresher *refresher, bool is_remounted, struct err
 	if (recheck_directories(&recheck, err) < 0)
 		return -1;
 	recheck_explain_recreated(&recheck);
-	if (is_remounted && recheck_evict_files(&recheck) && recheck_remount(&recheck, err) < 0)
+	if (recheck.is_remounted && recheck_evict_files(&recheck) &&
+	    recheck_remount(&recheck, err) < 0)
 		return -1;
 	return hide_unmasked_files(&recheck, err);
 }

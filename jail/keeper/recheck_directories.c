@@ -24,9 +24,6 @@ static void add_with_parents(strings *list, const char *path)
 	}
 }
 
-/* An inotify watch holds the inode and no name. overlayfs finds that inode again by its topmost
- * lower layer. The mask's directory is made anew after the host's change, but that of a committed
- * layer stays the same. */
 static bool is_in_lower_layer(const struct recheck *recheck, const char *path)
 {
 	for (unsigned i = 1; i < recheck->live.layers.count; i++) {
@@ -38,9 +35,14 @@ static bool is_in_lower_layer(const struct recheck *recheck, const char *path)
 	return false;
 }
 
+/* An inotify watch holds the inode and no name. overlayfs finds that inode again by its topmost
+ * lower layer. The mask's directory is made anew after the host's change, but that of a committed
+ * layer stays the same, and so does the retired mask beneath a removed directory. */
 static bool may_be_watched(const struct recheck *recheck, const char *path)
 {
-	return path_under_any(&recheck->moved, path) && is_in_lower_layer(recheck, path);
+	if (!path_under_any(&recheck->moved, path))
+		return false;
+	return path_under_any(&recheck->removed, path) || is_in_lower_layer(recheck, path);
 }
 
 /* Whether the directory may be held since before a change that the host is known to have made. */
@@ -51,16 +53,6 @@ static bool may_be_held(const struct recheck *recheck, const char *path)
 	return path_under_any(&recheck->moved, path);
 }
 
-/* A removed directory keeps its retired mask, whose subdirectories can still be looked up. That
- * alone does not make them stale, and no remedy would remove them. But an inotify watch on one
- * keeps it bound to the host's directory, wherever that is now. */
-static bool shows_only_retired_mask(const struct recheck *recheck, int dir, const char *path)
-{
-	if (!path_under_any(&recheck->removed, path) || may_be_held(recheck, path))
-		return false;
-	return !directory_shows_host_file(&recheck->live, dir, path);
-}
-
 /* Reads the errno of a failed lookup. With the " (deleted)" that /proc appends, a name can be too
  * long to exist. */
 static bool names_no_directory(const char *path)
@@ -69,11 +61,22 @@ static bool names_no_directory(const char *path)
 	       (errno == ENAMETOOLONG && strlen(path) < PATH_MAX);
 }
 
+/* A removed directory keeps its retired mask, whose subdirectories can still be looked up. Their
+ * entries are in no current layer, but give nothing away, and no remedy would remove them. */
+static bool shows_only_retired_mask(const struct recheck *recheck, int dir, const char *path)
+{
+	return path_under_any(&recheck->removed, path) &&
+	       !directory_shows_host_file(&recheck->live, dir, path);
+}
+
 static enum directory_state inspect(const struct recheck *recheck, int dir, const char *path)
 {
 	bool may_have_moved = path_under_any(&recheck->moved, path);
+	enum directory_state state = directory_inspect(&recheck->live, dir, path, may_have_moved);
 
-	return directory_inspect(&recheck->live, dir, path, may_have_moved);
+	if (state == DIRECTORY_STALE && shows_only_retired_mask(recheck, dir, path))
+		return DIRECTORY_UNPROVEN;
+	return state;
 }
 
 /* A directory that is in doubt is inspected again at each recheck, until it is proved current or
@@ -91,11 +94,6 @@ static void inspect_by_name(struct recheck *recheck, const char *path)
 		strings *list = errno == ESTALE ? &refresher->doubtful : &recheck->stale;
 
 		strings_add(list, path);
-		return;
-	}
-	if (shows_only_retired_mask(recheck, dir, path)) {
-		strings_add(&refresher->doubtful, path);
-		refresher->must_poll |= may_be_watched(recheck, path);
 		return;
 	}
 	state = inspect(recheck, dir, path);

@@ -79,3 +79,7 @@ class Jail:
     def release(self):
         while self.holders:
             self.holders.pop().end()
+
+
+def move(site, old, new):
+    (site.code / old).rename(site.code / new)
