@@ -37,10 +37,8 @@ enum directory_state {
 	DIRECTORY_STALE,    /* it shows an entry that does not belong at its path */
 };
 
-/* `dir` is any file descriptor of the overlay's directory that claims to be at `path`. If the host
- * may have moved it, an entry that cannot be identified counts against it. */
-enum directory_state directory_inspect(const struct live_overlay *live, int dir, const char *path,
-				       bool may_have_moved);
+/* `dir` is any file descriptor of the overlay's directory that claims to be at `path`. */
+enum directory_state directory_inspect(const struct live_overlay *live, int dir, const char *path);
 /* Whether any file beneath it is neither the jail's own nor a placeholder. True if unknown. */
 bool directory_shows_host_file(const struct live_overlay *live, int dir, const char *path);
 /* overlay_reader_enter() for each component of a path. */

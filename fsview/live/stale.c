@@ -128,11 +128,6 @@ static bool has_inode(int dir, const char *name, ino_t inode)
 	return fstatat(dir, name, &st, AT_SYMLINK_NOFOLLOW) == 0 && is_same_inode(inode, st.st_ino);
 }
 
-static bool is_inode_of_host_or_mask(const struct layer_dirs *dirs, const char *name, ino_t inode)
-{
-	return has_inode(dirs->host, name, inode) || has_inode(dirs->mask, name, inode);
-}
-
 static bool is_in_own_layers(const struct overlay_reader *own, const char *name)
 {
 	struct overlay_entry found;
@@ -146,7 +141,8 @@ static bool is_in_a_layer(const struct layer_dirs *dirs, const char *name, const
 		return true;
 	if (S_ISDIR(seen->st_mode))
 		return has_directory(dirs->host, name) || has_directory(dirs->mask, name);
-	return is_inode_of_host_or_mask(dirs, name, seen->st_ino);
+	return has_inode(dirs->host, name, seen->st_ino) ||
+	       has_inode(dirs->mask, name, seen->st_ino);
 }
 
 /* The jail and the host go on removing and renaming during the inspection. */
@@ -159,41 +155,29 @@ static bool is_still_there(int dir, const char *name, const struct stat *seen)
 	return now.st_ino == seen->st_ino && timespec_ns(now.st_ctim) == timespec_ns(seen->st_ctim);
 }
 
-/* A lookup gives ESTALE if it reaches a directory that is held by another name, and that shows once
- * it is released. Until then, only its d_ino tells which directory it is. If the jail's own layers
- * have the name, the d_ino can be theirs, whichever host directory lies beneath. */
-static bool is_estale_entry_misplaced(const struct layer_dirs *dirs, const struct dir_entry *listed,
-				      bool may_have_moved)
-{
-	if (is_inode_of_host_or_mask(dirs, listed->name, listed->inode))
-		return false;
-	return may_have_moved || !is_in_own_layers(&dirs->own, listed->name);
-}
-
 /* Whether an entry, or one beneath it, comes from none of the layers that its path has now. */
 static bool is_misplaced(const struct live_overlay *live, const struct layer_dirs *dirs,
-			 const char *parent, const struct dir_entry *listed, bool may_have_moved)
+			 const char *parent, const char *name)
 {
-	const char *name = listed->name;
 	autoclose int entry = openat(dirs->overlay, name, O_PATH | O_NOFOLLOW | O_CLOEXEC);
 	autofree char *path = path_join(parent, name);
 	struct stat seen;
 
+	/* The lookup has reached a directory that a process holds by another name. */
 	if (entry < 0 && errno == ESTALE)
-		return is_estale_entry_misplaced(dirs, listed, may_have_moved);
+		return !is_in_a_layer(dirs, name, &(struct stat){ .st_mode = S_IFDIR });
 	if (entry < 0 || fstat(entry, &seen) < 0)
 		return errno != ENOENT && errno != ESTALE;
 	if (is_in_a_layer(dirs, name, &seen)) {
 		if (!S_ISDIR(seen.st_mode))
 			return false;
-		if (directory_inspect(live, entry, path, may_have_moved) != DIRECTORY_STALE)
+		if (directory_inspect(live, entry, path) != DIRECTORY_STALE)
 			return false;
 	}
 	return is_still_there(dirs->overlay, name, &seen);
 }
 
-enum directory_state directory_inspect(const struct live_overlay *live, int dir, const char *path,
-				       bool may_have_moved)
+enum directory_state directory_inspect(const struct live_overlay *live, int dir, const char *path)
 {
 	scoped(listing_free) struct listing listing = { 0 };
 	scoped(layer_dirs_close) struct layer_dirs dirs = {
@@ -216,7 +200,7 @@ enum directory_state directory_inspect(const struct live_overlay *live, int dir,
 	if (list_dir(dirs.overlay, &listing) < 0)
 		return errno == ENOENT ? DIRECTORY_REMOVED : DIRECTORY_STALE;
 	vec_each(entry, &listing.entries)
-		if (is_misplaced(live, &dirs, path, entry, may_have_moved))
+		if (is_misplaced(live, &dirs, path, entry->name))
 			return DIRECTORY_STALE;
 	return DIRECTORY_UNPROVEN;
 }

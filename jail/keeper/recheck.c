@@ -11,6 +11,7 @@ static void recheck_close(struct recheck *recheck)
 	holds_free(&recheck->holds);
 	strings_free(&recheck->replaced);
 	strings_free(&recheck->moved);
+	strings_free(&recheck->need_proof);
 	strings_free(&recheck->cached);
 	strings_free(&recheck->directories);
 	strings_free(&recheck->stale);
@@ -201,8 +202,11 @@ static int recheck_open(struct recheck *recheck, struct error *err)
 	};
 	if (recheck->is_remounted)
 		take_replaced(recheck, &refresher->watch);
-	recheck->moved = refresher->watch.moved;
+	recheck->need_proof = refresher->watch.moved;
 	refresher->watch.moved = (strings){ 0 };
+	strings_sort_unique(&recheck->need_proof);
+	vec_each(path, &recheck->need_proof)
+		strings_add(&recheck->moved, *path);
 	vec_each(path, &refresher->doubtful)
 		strings_add(&recheck->moved, *path);
 	strings_sort_unique(&recheck->moved);

@@ -30,6 +30,7 @@ struct recheck {
 
 	/* Paths of directories, each list sorted: */
 	strings moved;	     /* where the host has changed one, or that was in doubt last time */
+	strings need_proof;  /* those that, while held, count as stale unless proved current */
 	strings cached;	     /* those of `moved` that may have outlived the remount */
 	strings directories; /* those of `moved`, and all that lead to a hold */
 	strings stale;	     /* those that show another host directory than their path names */

@@ -71,8 +71,7 @@ static bool shows_only_retired_mask(const struct recheck *recheck, int dir, cons
 
 static enum directory_state inspect(const struct recheck *recheck, int dir, const char *path)
 {
-	bool may_have_moved = path_under_any(&recheck->moved, path);
-	enum directory_state state = directory_inspect(&recheck->live, dir, path, may_have_moved);
+	enum directory_state state = directory_inspect(&recheck->live, dir, path);
 
 	if (state == DIRECTORY_STALE && shows_only_retired_mask(recheck, dir, path))
 		return DIRECTORY_UNPROVEN;
@@ -101,6 +100,12 @@ static void inspect_by_name(struct recheck *recheck, const char *path)
 	if (state == DIRECTORY_UNPROVEN && is_held && recheck->is_remounted &&
 	    directory_reread(dir) == 0)
 		state = inspect(recheck, dir, path);
+	/* A directory can look empty and not be. While an evicted subdirectory is held, its name
+	 * gives ESTALE, and some kernels leave it out of the listing. It shows once it is released.
+	 */
+	if (state == DIRECTORY_UNPROVEN && is_held &&
+	    strings_have_sorted(&recheck->need_proof, path))
+		state = DIRECTORY_STALE;
 	if (state == DIRECTORY_STALE) {
 		strings_add(&recheck->stale, path);
 	} else if (state == DIRECTORY_REMOVED) {
@@ -210,8 +215,12 @@ static int evict_directories(struct recheck *recheck, struct error *err)
 	vec_each(path, &recheck->stale)
 		if (has_mount_beneath(recheck->live.mount_plan, *path))
 			return fail_stale(*path, err);
-	vec_each(path, &recheck->stale)
+	vec_each(path, &recheck->stale) {
 		evict_directory(&recheck->live, *path, &recheck->directories);
+		if (path_under_any(&recheck->moved, *path))
+			strings_add(&recheck->need_proof, *path);
+	}
+	strings_sort_unique(&recheck->need_proof);
 	return confirm_stale(recheck, err);
 }
 

@@ -1,5 +1,8 @@
 """A name gives ESTALE while a process holds the evicted directory that it leads to."""
 
+import os
+from pathlib import Path
+
 import pytest
 from holding import CANARY, WATCHING, Jail, move
 from support import exchange
@@ -27,6 +30,26 @@ def test_an_evicted_subdirectory_does_not_make_a_stale_directory_look_empty(jail
     holder("drop")
     assert CANARY not in str(holder("look"))
     assert jail.workspace() == {"d/mine": "", f"d/{new}": "open"}
+
+
+def test_an_evicted_subdirectory_does_not_hide_a_move_whose_event_was_lost(site):
+    limit = int(Path("/proc/sys/fs/inotify/max_queued_events").read_text())
+    if limit > 100_000:
+        pytest.skip("inotify's queue is too long here to overflow it")
+    jail = Jail(site, "inotify")
+    jail.start({"d/e/b": "open", ".ssh/e/other": "open", "0": "", "1": ""})
+    site("exec", "j", "--", "touch", "d/mine")
+    inner, outer = jail.hold("cd d/e"), jail.hold("cd d")
+    with jail.keeper_paused():
+        # The kernel merges equal events that follow each other.
+        for number in range(limit + 1):
+            os.utime(site.code / str(number % 2))
+        exchange(site.code / "d", site.code / ".ssh")
+        site.write({".ssh/e/b": CANARY})
+    assert jail.leaks() == []
+    inner.end()
+    assert CANARY not in str(outer("look"))
+    jail.release()
 
 
 def test_a_directory_evicted_under_another_name_does_not_hide_a_stale_parent(jail):
@@ -78,7 +101,6 @@ def test_a_name_that_gives_estale_costs_no_process_in_a_sound_directory(jail):
 
 
 def test_an_evicted_directory_of_a_snapshot_costs_no_process_in_its_sound_parent(jail):
-    """`e` gives ESTALE, and has the snapshot's inode number."""
     site = jail.site
     jail.start({"p/e/a": "open"})
     site("exec", "j", "--", "touch", "p/e/mine")

@@ -1,8 +1,6 @@
 """The host moves, swaps and removes directories while jailed processes hold names in them."""
 
-import os
 import shutil
-import signal
 from pathlib import Path
 
 import pytest
@@ -187,13 +185,9 @@ def test_a_watch_on_a_retired_mask_does_not_keep_the_old_directory(jail, files, 
     site = jail.site
     jail.start({"d/e/.env": CANARY, **files})
     holder = jail.hold("watch d/e", "cd d")
-    keeper = site.json("status", "j")["keeper_pid"]
-    os.kill(keeper, signal.SIGSTOP)
-    try:
+    with jail.keeper_paused():
         move(site, "d/e", "../outside")
         (site.code / "d").rmdir()
-    finally:
-        os.kill(keeper, signal.SIGCONT)
     assert jail.workspace() == {}
     site.write({"../outside/late": CANARY})
     if by == "the holder":

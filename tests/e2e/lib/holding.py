@@ -3,6 +3,7 @@
 import contextlib
 import json
 import os
+import signal
 from pathlib import Path
 
 from harness import PATIENCE, STOCKADE, wait_for
@@ -75,6 +76,15 @@ class Jail:
 
     def workspace(self):
         return {path[11:]: text for path, text in self.look().items() if path[:11] == "/workspace/"}
+
+    @contextlib.contextmanager
+    def keeper_paused(self):
+        keeper = self.site.json("status", "j")["keeper_pid"]
+        os.kill(keeper, signal.SIGSTOP)
+        try:
+            yield
+        finally:
+            os.kill(keeper, signal.SIGCONT)
 
     def release(self):
         while self.holders:
