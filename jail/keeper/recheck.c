@@ -188,6 +188,21 @@ static void take_replaced(struct recheck *recheck, struct watch *watch)
 	strings_free(&watch->replaced);
 }
 
+/* Where events were lost, the watch lists every directory, and the root too. None of them is then
+ * known to have moved. */
+static void take_moved(struct recheck *recheck, struct refresher *refresher)
+{
+	recheck->moved = refresher->watch.moved;
+	refresher->watch.moved = (strings){ 0 };
+	strings_sort_unique(&recheck->moved);
+	if (!strings_have_sorted(&recheck->moved, ""))
+		vec_each(path, &recheck->moved)
+			strings_add(&recheck->need_proof, *path);
+	vec_each(path, &refresher->doubtful)
+		strings_add(&recheck->moved, *path);
+	strings_sort_unique(&recheck->moved);
+}
+
 static int recheck_open(struct recheck *recheck, struct error *err)
 {
 	scoped(layers_close) struct layers layers = { 0 };
@@ -202,14 +217,7 @@ static int recheck_open(struct recheck *recheck, struct error *err)
 	};
 	if (recheck->is_remounted)
 		take_replaced(recheck, &refresher->watch);
-	recheck->need_proof = refresher->watch.moved;
-	refresher->watch.moved = (strings){ 0 };
-	strings_sort_unique(&recheck->need_proof);
-	vec_each(path, &recheck->need_proof)
-		strings_add(&recheck->moved, *path);
-	vec_each(path, &refresher->doubtful)
-		strings_add(&recheck->moved, *path);
-	strings_sort_unique(&recheck->moved);
+	take_moved(recheck, refresher);
 	if (jail_open_layers(refresher->jail, &layers, err) < 0)
 		return -1;
 	if (overlay_reader_open(layers.dirs, layers.count, VOLUME_WORKSPACE, reader) < 0)

@@ -100,9 +100,8 @@ static void inspect_by_name(struct recheck *recheck, const char *path)
 	if (state == DIRECTORY_UNPROVEN && is_held && recheck->is_remounted &&
 	    directory_reread(dir) == 0)
 		state = inspect(recheck, dir, path);
-	/* A directory can look empty and not be. While an evicted subdirectory is held, its name
-	 * gives ESTALE, and some kernels leave it out of the listing. It shows once it is released.
-	 */
+	/* A directory can look empty and not be: an evicted subdirectory gives ESTALE until it is
+	 * released, and some kernels leave it out of the listing meanwhile. */
 	if (state == DIRECTORY_UNPROVEN && is_held &&
 	    strings_have_sorted(&recheck->need_proof, path))
 		state = DIRECTORY_STALE;

@@ -1,8 +1,5 @@
 """A name gives ESTALE while a process holds the evicted directory that it leads to."""
 
-import os
-from pathlib import Path
-
 import pytest
 from holding import CANARY, WATCHING, Jail, move
 from support import exchange
@@ -33,17 +30,11 @@ def test_an_evicted_subdirectory_does_not_make_a_stale_directory_look_empty(jail
 
 
 def test_an_evicted_subdirectory_does_not_hide_a_move_whose_event_was_lost(site):
-    limit = int(Path("/proc/sys/fs/inotify/max_queued_events").read_text())
-    if limit > 100_000:
-        pytest.skip("inotify's queue is too long here to overflow it")
     jail = Jail(site, "inotify")
-    jail.start({"d/e/b": "open", ".ssh/e/other": "open", "0": "", "1": ""})
+    jail.start({"d/e/b": "open", ".ssh/e/other": "open"})
     site("exec", "j", "--", "touch", "d/mine")
     inner, outer = jail.hold("cd d/e"), jail.hold("cd d")
-    with jail.keeper_paused():
-        # The kernel merges equal events that follow each other.
-        for number in range(limit + 1):
-            os.utime(site.code / str(number % 2))
+    with jail.losing_events():
         exchange(site.code / "d", site.code / ".ssh")
         site.write({".ssh/e/b": CANARY})
     assert jail.leaks() == []

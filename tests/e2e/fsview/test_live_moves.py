@@ -261,6 +261,17 @@ def test_a_stale_directory_costs_no_process_in_the_sound_ones_above_it(jail):
     assert holders[0]("look") == {"./mine": ""}
 
 
+def test_lost_events_cost_no_process_in_a_sound_directory(site):
+    """Nothing proves p current: it has a mask, and so has its only entry."""
+    jail = Jail(site, "inotify")
+    jail.start({"p/e/.env": CANARY, "p/e/a": "open"})
+    holder = jail.hold("cd p/e", "write p/mine")
+    with jail.losing_events():
+        site.write({"p/e/b": "open"})
+    assert jail.leaks() == []
+    assert holder("look") == {"./a": "open", "./b": "open"} and holder.end() == ""
+
+
 def test_a_replaced_file_is_renewed_though_its_holder_cannot_be_found(jail):
     jail.start({"d/a": "old", "../new": "new"})
     holder = jail.hold("send d/a")

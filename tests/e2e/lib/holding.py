@@ -6,6 +6,7 @@ import os
 import signal
 from pathlib import Path
 
+import pytest
 from harness import PATIENCE, STOCKADE, wait_for
 from support import refusing
 
@@ -85,6 +86,19 @@ class Jail:
             yield
         finally:
             os.kill(keeper, signal.SIGCONT)
+
+    @contextlib.contextmanager
+    def losing_events(self):
+        """Overflows the keeper's inotify queue."""
+        limit = int(Path("/proc/sys/fs/inotify/max_queued_events").read_text())
+        if limit > 100_000:
+            pytest.skip("inotify's queue is too long here to overflow it")
+        with self.keeper_paused():
+            # The kernel merges equal events that follow each other.
+            self.site.write({"0": "", "1": ""})
+            for number in range(limit):
+                os.utime(self.site.code / str(number % 2))
+            yield
 
     def release(self):
         while self.holders:
