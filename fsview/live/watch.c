@@ -176,6 +176,8 @@ static void handle_directory_event(struct watch *watch, const struct mount_plan 
 		unwatch_tree(watch, path);
 	if (kind & (DEPARTURES | IN_MOVED_TO))
 		strings_add(&watch->moved, path);
+	if (kind & IN_MOVED_FROM)
+		strings_add(&watch->departed, path);
 	if ((kind & IN_MOVED_TO) && watch->arrived.count < ARRIVED_MAX)
 		strings_add(&watch->arrived, path);
 	watch_tree(watch, plan, path);
@@ -258,6 +260,7 @@ static void compare_listings(struct watch *watch, const struct mount_plan *plan)
 	strings_sort(&watch->files);
 	add_missing(&files_before, &watch->files, &watch->replaced);
 	add_missing(&directories_before, &watch->directories, &watch->moved);
+	add_missing(&directories_before, &watch->directories, &watch->departed);
 	add_missing(&watch->files, &files_before, &watch->created);
 	if (directories_before.count)
 		add_missing(&watch->directories, &directories_before, &watch->moved);

@@ -23,6 +23,7 @@ struct watch {
 	strings created;  /* names that led to nothing before */
 	strings replaced; /* names that no longer lead to the file that they did */
 	strings moved;	  /* where a directory has left or arrived; "" for unknown changes */
+	strings departed; /* directories renamed away; without inotify, deleted ones too */
 
 	/* Without inotify, the last listing: each entry as INODE/PATH, sorted. */
 	strings directories, files;

@@ -188,16 +188,21 @@ static void take_replaced(struct recheck *recheck, struct watch *watch)
 	strings_free(&watch->replaced);
 }
 
-/* Where events were lost, the watch lists every directory, and the root too. None of them is then
- * known to have moved. */
+/* Only a directory that was renamed away needs proof. One that the host has deleted, or put in a
+ * held one's place, takes no holder anywhere. After lost events `moved` has every directory, though
+ * none is known to have moved. */
 static void take_moved(struct recheck *recheck, struct refresher *refresher)
 {
+	strings *departed = &refresher->watch.departed;
+
 	recheck->moved = refresher->watch.moved;
 	refresher->watch.moved = (strings){ 0 };
 	strings_sort_unique(&recheck->moved);
-	if (!strings_have_sorted(&recheck->moved, ""))
-		vec_each(path, &recheck->moved)
+	strings_sort_unique(departed);
+	vec_each(path, &recheck->moved)
+		if (path_under_any(departed, *path))
 			strings_add(&recheck->need_proof, *path);
+	strings_free(departed);
 	vec_each(path, &refresher->doubtful)
 		strings_add(&recheck->moved, *path);
 	strings_sort_unique(&recheck->moved);

@@ -224,6 +224,7 @@ static int update_overlay(struct refresher *refresher, bool for_command, struct 
 	/* Nothing held a name, so the remount has settled every doubt. */
 	if (must_recheck && must_remount) {
 		strings_free(&watch->moved);
+		strings_free(&watch->departed);
 		strings_free(&watch->replaced);
 		strings_free(&refresher->doubtful);
 		strings_free(&refresher->recreated);
