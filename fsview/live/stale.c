@@ -9,7 +9,7 @@
 #include "fsview/live/live_overlay.h"
 
 #define REREAD_NAME ".stockade-reread"
-#define CACHED_LOOKUP_ATTEMPTS 8
+#define CACHED_LOOKUP_ATTEMPTS 64
 
 /* One path, in the overlay and in each of its layers. A layer that lacks it has -1. */
 struct layer_dirs {
@@ -40,7 +40,8 @@ int enter_path(const struct overlay_reader *parent, const char *path, struct ove
 }
 
 /* RESOLVE_CACHED gives EAGAIN for a name that is not cached, but also when any process on the
- * machine mounts or unmounts during the lookup. So one EAGAIN proves nothing. */
+ * machine mounts or unmounts during the lookup. A jail that starts or stops elsewhere can spoil a
+ * dozen attempts in a row. */
 bool is_cached(int dir, const char *path)
 {
 	struct open_how how = {
