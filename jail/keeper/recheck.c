@@ -10,6 +10,7 @@ static void recheck_close(struct recheck *recheck)
 	overlay_reader_close(&recheck->live.layers);
 	holds_free(&recheck->holds);
 	strings_free(&recheck->replaced);
+	strings_free(&recheck->replaced_in_moved);
 	strings_free(&recheck->moved);
 	strings_free(&recheck->need_proof);
 	strings_free(&recheck->cached);
@@ -38,6 +39,14 @@ void recheck_read_holds(struct recheck *recheck)
 		add_unseen_hold(recheck, *path);
 }
 
+/* A removed directory is left as it is, so its files have to be evicted one by one. */
+static void add_unseen_holds_in_removed(struct recheck *recheck)
+{
+	vec_each(path, &recheck->replaced_in_moved)
+		if (path_under_any(&recheck->removed, *path))
+			add_unseen_hold(recheck, *path);
+}
+
 int recheck_remount(const struct recheck *recheck, struct error *err)
 {
 	if (refresher_drop_caches(recheck->refresher) < 0)
@@ -52,12 +61,24 @@ static void look_up(const struct recheck *recheck, const char *path)
 	close_fd(&fd);
 }
 
+/* A dentry keeps its parent cached, so one answer serves for a whole tree that is not. */
+static bool has_uncached_parent(const struct recheck *recheck, const char *path)
+{
+	autofree char *parent = path_parent(path);
+
+	return *parent && strings_have_sorted(&recheck->moved, parent) &&
+	       !strings_have_sorted(&recheck->cached, parent);
+}
+
 void recheck_find_cached(struct recheck *recheck)
 {
 	strings_free(&recheck->cached);
-	vec_each(path, &recheck->moved)
+	vec_each(path, &recheck->moved) {
+		if (has_uncached_parent(recheck, *path))
+			continue;
 		if (!recheck->is_remounted || is_cached(recheck->live.mount, *path))
 			strings_add(&recheck->cached, *path);
+	}
 }
 
 /* Looking a moved directory up by its new name makes the kernel move its cached dentry there, if
@@ -181,9 +202,12 @@ static void take_replaced(struct recheck *recheck, struct watch *watch)
 		if (**path)
 			strings_add(&moved, *path);
 	strings_sort_unique(&moved);
-	vec_each(path, &watch->replaced)
-		if (!path_under_any(&moved, *path))
+	vec_each(path, &watch->replaced) {
+		if (path_under_any(&moved, *path))
+			strings_add(&recheck->replaced_in_moved, *path);
+		else
 			strings_add(&recheck->replaced, *path);
+	}
 	strings_sort_unique(&recheck->replaced);
 	strings_free(&watch->replaced);
 }
@@ -248,6 +272,7 @@ int refresher_recheck(struct refresher *refresher, bool is_remounted, struct err
 	if (recheck_directories(&recheck, err) < 0)
 		return -1;
 	recheck_explain_recreated(&recheck);
+	add_unseen_holds_in_removed(&recheck);
 	if (recheck.is_remounted && recheck_evict_files(&recheck) &&
 	    recheck_remount(&recheck, err) < 0)
 		return -1;

@@ -24,9 +24,10 @@ struct recheck {
 	struct refresher *refresher;
 	struct live_overlay live;
 	struct holds holds;
-	bool is_remounted; /* just now, so that a cached name is a held one */
-	strings replaced;  /* names whose file the host has replaced, moved or removed */
-	VEC(pid_t) killed; /* a process is announced once, however much it holds */
+	bool is_remounted;	   /* just now, so that a cached name is a held one */
+	strings replaced;	   /* names whose file the host has replaced, moved or removed */
+	strings replaced_in_moved; /* the same, beneath a directory of `moved` */
+	VEC(pid_t) killed;	   /* a process is announced once, however much it holds */
 
 	/* Paths of directories, each list sorted: */
 	strings moved;	     /* where the host has changed one, or that was in doubt last time */

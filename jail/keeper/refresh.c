@@ -174,17 +174,20 @@ static bool shows_replaced_file(struct refresher *refresher)
 	return false;
 }
 
-/* Whether the overlay has a negative dentry for a name that the host has just created. A command
- * that looked for the file before would go on finding nothing. */
+/* Whether the overlay has a negative dentry for a name that the host has just created, or a removed
+ * directory that was held at the last remount. A running command would go on finding nothing. */
 static bool hides_created_file(const struct refresher *refresher)
 {
 	const strings *created = &refresher->watch.created;
 
 	if (created->count >= WATCH_CREATED_MAX)
 		return true;
-	vec_each(path, created)
+	vec_each(path, created) {
+		if (strings_have(&refresher->doubtful, *path))
+			return true;
 		if (!is_cached(refresher->root->workspace, *path) && errno == ENOENT)
 			return true;
+	}
 	return false;
 }
 

@@ -96,6 +96,28 @@ def test_a_held_directory_that_the_host_makes_again_gets_a_notice(jail, hold):
     assert (done.stdout, done.stderr) == ("new", "")
 
 
+def test_a_running_process_sees_a_directory_made_again_after_the_old_one_was_released(jail):
+    site = jail.site
+    jail.start({"d/a": "old"})
+    holder = jail.hold("cd d")
+    shutil.rmtree(site.code / "d")
+    assert jail.workspace() == {}
+    holder("cd", ".")
+    with jail.keeper_paused():
+        site.write({"d/a": "new"})
+    wait_for(lambda: holder("look") == {"./d/a": "new"})
+
+
+def test_a_file_goes_with_its_directory_though_its_holder_cannot_be_found(jail):
+    jail.start({"d/a": "old"})
+    holder = jail.hold("send d/a")
+    with jail.keeper_paused():
+        shutil.rmtree(jail.site.code / "d")
+    assert jail.workspace() == {}
+    assert jail.site.changes("j") == {}
+    assert holder.end() == ""
+
+
 @pytest.mark.parametrize("layer", ["upper", "snapshot"])
 @pytest.mark.parametrize("masked", ["d/e/f/.env", "d/e/t.csv"])
 def test_the_mask_beneath_a_removed_directory_costs_no_process(jail, masked, layer):
