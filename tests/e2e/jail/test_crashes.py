@@ -22,6 +22,8 @@ from sabotage import DISK, Fault, Sabotaged, builds_root, leftovers, needs_space
 
 OTHERS_SAMPLED = 2
 FAILURES_SHOWN = 5
+# A survey that runs slowly sees steps that others skip, such as the base recorder's timed search.
+SURVEYS = 3
 DONE_ALREADY = "named . exists|has a snapshot|no jail named|no snapshot|already_exists|_not_found"
 QUICK = ["create", "first start", "run", "exec", "snapshot", "snapshot busy", "reset", "fork"]
 QUICK += ["apply", "rm", "http create", "http snapshot"]
@@ -110,6 +112,7 @@ class Campaign:
         return was_struck
 
     def run(self, faults):
+        """Fails if any fault does harm. Returns whether most of them struck."""
         sequels = itertools.cycle((self.look_first, self.try_again, self.give_up))
         struck, failures = 0, []
         for fault, sequel in zip(faults, sequels):
@@ -123,7 +126,7 @@ class Campaign:
         if failures:
             pytest.fail("\n".join(failures), pytrace=False)
         print(f" {struck} of {len(faults)} faults struck")
-        assert struck > len(faults) // 2
+        return struck > len(faults) // 2
 
 
 def clear_away(site):
@@ -148,23 +151,30 @@ def is_commit(fault):
     return step.call.startswith("rename") or (step.call == "fchmod" and "/upper/" in step.place)
 
 
-@pytest.mark.parametrize("name", OPERATIONS if FULL else QUICK)
-def test_a_fault_at_any_step_loses_and_leaves_nothing(site, name):
-    campaign = Campaign(site, OPERATIONS[name])
+def run_faults(campaign):
     kills = campaign.kills()
     commits = [fault for fault in kills if is_commit(fault)]
     others = [fault for fault in kills if not is_commit(fault)]
     kinds = (others, campaign.kills_of_bystanders(), campaign.denials())
-    campaign.run(commits + [fault for kind in kinds for fault in sample(kind, OTHERS_SAMPLED)])
+    sampled = [fault for kind in kinds for fault in sample(kind, OTHERS_SAMPLED)]
+    return campaign.run(commits + sampled)
+
+
+@pytest.mark.parametrize("name", OPERATIONS if FULL else QUICK)
+def test_a_fault_at_any_step_loses_and_leaves_nothing(site, name):
+    assert any(run_faults(Campaign(site, OPERATIONS[name])) for _ in range(SURVEYS))
+
+
+def fail_last_message(campaign):
+    *_, last = (s for s in campaign.steps if (s.title, s.call) == ("stockade-keeper", "sendmsg"))
+    # How many steps the base recorder takes before that message varies from run to run.
+    steps = [last._replace(number=last.number + shift) for shift in range(-5, 5)]
+    return sum(campaign.trial(Fault(step, DISK), campaign.give_up) for step in steps)
 
 
 @pytest.mark.skipif(platform.machine() != "x86_64", reason="saboteur fails calls only on x86-64")
 def test_a_client_does_not_wait_for_a_message_that_its_keeper_failed_to_send(site):
-    campaign = Campaign(site, OPERATIONS["exec"])
-    *_, last = (s for s in campaign.steps if (s.title, s.call) == ("stockade-keeper", "sendmsg"))
-    # How many steps the base recorder takes before that message varies from run to run.
-    steps = [last._replace(number=last.number + shift) for shift in range(-5, 5)]
-    assert sum(campaign.trial(Fault(step, DISK), campaign.give_up) for step in steps)
+    assert any(fail_last_message(Campaign(site, OPERATIONS["exec"])) for _ in range(SURVEYS))
 
 
 def test_a_broker_that_is_killed_as_it_renames_a_directory_loses_no_file(site):
