@@ -224,15 +224,22 @@ static void sift(const struct sifting *sifting, const struct path_changes *at)
 		keep_parents(sifting, path);
 }
 
-static void add_deletion(struct apply_target *target, const char *path, const struct version *old)
+/* A running jail can delete a file after the comparison has found it. That deletion is left for the
+ * next apply, as two changes at one path would read as a file and a directory that swap. */
+static void add_deletion(const struct apply_target *target, const char *path,
+			 const struct version *old, changes *out)
 {
-	vec_push(&target->list, (struct change){ .path = xstrdup(path), .old = *old });
+	const bool is_deletion = true;
+
+	if (changes_lookup(&target->list, path, !is_deletion))
+		return;
+	vec_push(out, (struct change){ .path = xstrdup(path), .old = *old });
 }
 
 /* overlayfs makes a whiteout only if it finds the name in a lower layer. A frozen copy never gets
  * what was applied, and nor does a directory that has been in use since before the host had it. So
  * there, deleting an applied file leaves no trace but its base. */
-static void add_if_withdrawn(struct apply_target *target, const char *path)
+static void add_if_withdrawn(const struct apply_target *target, const char *path, changes *out)
 {
 	struct version on_host, in_copy = { 0 };
 	struct overlay_entry ours;
@@ -247,22 +254,24 @@ static void add_if_withdrawn(struct apply_target *target, const char *path)
 		version_at(target->frozen_copy, path, IN_FROZEN_COPY, &in_copy);
 	version_at(target->host, path, IN_CODEBASE, &on_host);
 	if (on_host.mode && !in_copy.mode)
-		add_deletion(target, path, &on_host);
+		add_deletion(target, path, &on_host, out);
 }
 
 /* Without the host's directory, only the bases can tell what the jail has deleted. */
-static void add_if_deleted(struct apply_target *target, const char *path, const struct base *base)
+static void add_if_deleted(const struct apply_target *target, const char *path,
+			   const struct base *base, changes *out)
 {
 	struct overlay_entry ours;
 
 	if (is_hidden(rules_judge(target->rules, path)))
 		return;
 	if (overlay_reader_look_path(&target->new, path, &ours) == 0 && ours.is_removed)
-		add_deletion(target, path, &base->version);
+		add_deletion(target, path, &base->version, out);
 }
 
 static void add_unmarked_deletions(struct apply_target *target)
 {
+	changes deletions = { 0 };
 	struct base *end;
 	const struct base *base = bases_beneath(target->bases, target->volume, "", &end);
 
@@ -270,9 +279,9 @@ static void add_unmarked_deletions(struct apply_target *target)
 		const char *path = path_under(target->volume, base->key);
 
 		if (base->version.mode && target->host < 0)
-			add_if_deleted(target, path, base);
+			add_if_deleted(target, path, base, &deletions);
 		else if (base->version.mode && base->is_applied)
-			add_if_withdrawn(target, path);
+			add_if_withdrawn(target, path, &deletions);
 	}
 	vec_each(note, target->notes) {
 		const char *path = path_under(target->volume, note->key);
@@ -280,8 +289,11 @@ static void add_unmarked_deletions(struct apply_target *target)
 		if (!path || target->frozen_copy < 0 || !note->applied_ns)
 			continue;
 		if (note_says_existed(note) && !bases_find(target->bases, target->volume, path))
-			add_if_withdrawn(target, path);
+			add_if_withdrawn(target, path, &deletions);
 	}
+	vec_each(deletion, &deletions)
+		vec_push(&target->list, *deletion);
+	vec_free(&deletions);
 	changes_sort(&target->list);
 }
 

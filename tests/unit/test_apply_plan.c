@@ -262,6 +262,23 @@ Test(apply_plan, an_applied_deletion_outranks_the_frozen_copy)
 	EXPECT_PLAN("A a: applied");
 }
 
+Test(apply_plan, a_file_that_goes_after_the_comparison_is_not_also_a_deletion)
+{
+	const struct base applied = { .version.mode = S_IFREG | 0644, .is_applied = true };
+
+	in_frozen_copy("other");
+	on_host("a gone");
+	in_jail("a");
+	find_changes();
+	bases_put(&fixture.bases, "workspace", "a", &applied);
+	bases_put(&fixture.bases, "workspace", "gone", &applied);
+	bases_sort(&fixture.bases);
+	cr_assert_eq(unlink("layer/workspace/a"), 0);
+	apply_target_find_conflicts(&fixture.target);
+	cr_expect_not_null(changes_lookup(&fixture.target.list, "gone", true));
+	cr_expect_null(changes_lookup(&fixture.target.list, "a", true));
+}
+
 Test(apply_plan, an_applied_path_counts_from_its_own_apply)
 {
 	set_baseline();
