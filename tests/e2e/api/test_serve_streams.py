@@ -6,10 +6,9 @@ import json
 import random
 import re
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 import pytest
-from harness import processes, wait_for
+from harness import processes, read_proc, wait_for
 from serving import EVENTS, family
 from support import long_sleep
 
@@ -77,7 +76,7 @@ def peak_megabytes(server):
     """Of the front, the spawner and each worker, added up, beyond their shared libraries."""
     total = 0
     for pid in family(server.process.pid):
-        status = Path(f"/proc/{pid}/status").read_text()
+        status = read_proc(pid, "status")
         if status.startswith("Name:\tstockade-server") and "VmHWM" in status:
             peak, shared = (
                 int(re.search(rf"{key}:\s*(\d+)", status)[1]) for key in ["VmHWM", "RssFile"]

@@ -5,6 +5,7 @@ import re
 from pathlib import Path
 
 import pytest
+from harness import child_named
 from support import finish, without_cgroups
 
 MIB = 1 << 20
@@ -18,8 +19,7 @@ def shm_size(site):
 def broker_file_size_limit(site):
     site("exec", "j", "touch", "new.c")
     keeper = site.json("status", "j")["keeper_pid"]
-    children = Path(f"/proc/{keeper}/task/{keeper}/children").read_text().split()
-    [broker] = [pid for pid in children if "broker" in Path(f"/proc/{pid}/comm").read_text()]
+    broker = child_named(keeper, "stockade-broker")
     return re.search(r"Max file size +(\S+)", Path(f"/proc/{broker}/limits").read_text())[1]
 
 

@@ -6,7 +6,7 @@ import signal
 from pathlib import Path
 
 import pytest
-from harness import wait_for
+from harness import child_named, wait_for
 from support import running
 
 
@@ -67,12 +67,11 @@ def test_a_session_command_fails_at_once_if_the_relay_cannot_be_restarted(site):
     keeper = site.json("status", "j")["keeper_pid"]
     if Path(f"/proc/{keeper}").stat().st_uid == 0:
         pytest.skip("RLIMIT_NPROC does not hold for root")
-    children = Path(f"/proc/{keeper}/task/{keeper}/children").read_text().split()
-    names = {Path(f"/proc/{pid}/comm").read_text().strip(): int(pid) for pid in children}
+    relay = child_named(keeper, "stockade-relay")
     # The first refresh forks too, and this test is about the relay's fork.
     site("session", "exec", session, "true")
-    os.kill(names["stockade-relay"], signal.SIGKILL)
-    wait_for(lambda: not Path(f"/proc/{names['stockade-relay']}").exists())
+    os.kill(relay, signal.SIGKILL)
+    wait_for(lambda: not Path(f"/proc/{relay}").exists())
 
     soft, hard = resource.prlimit(keeper, resource.RLIMIT_NPROC)
     resource.prlimit(keeper, resource.RLIMIT_NPROC, (0, hard))

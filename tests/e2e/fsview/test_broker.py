@@ -6,7 +6,7 @@ import textwrap
 from pathlib import Path
 
 import pytest
-from harness import STOCKADE, tree, wait_for
+from harness import STOCKADE, child_named, children, tree, wait_for
 from support import LISTENING
 
 PYTHON_ONLY = ("--preset", "read-only", "--write", "*.py", "--view", "docs", "--none", "*.key")
@@ -30,14 +30,7 @@ def python(site, script, *flags):
 
 def broker_of(client):
     """The broker is a child of the keeper, which is a child of the client."""
-
-    def children(pid):
-        return Path(f"/proc/{pid}/task/{pid}/children").read_text().split()
-
-    for pid in children(children(client.pid)[0]):
-        if Path(f"/proc/{pid}/comm").read_text() == "stockade-broker\n":
-            return int(pid)
-    return None
+    return child_named(children(client.pid)[0], "stockade-broker")
 
 
 def tell(client, line):

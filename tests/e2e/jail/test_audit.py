@@ -8,7 +8,7 @@ from pathlib import Path
 import auditing
 import pytest
 from auditing import CLI, MIXED, story
-from harness import wait_for
+from harness import read_proc, wait_for
 from serving import family
 from support import LISTENING, Imitation, config_flags
 
@@ -17,7 +17,7 @@ log = auditing.log
 
 def process_of(site, name):
     keeper = site.json("status", "j")["keeper_pid"]
-    return next(p for p in family(keeper) if Path(f"/proc/{p}/comm").read_text().strip() == name)
+    return next(p for p in family(keeper) if read_proc(p, "comm").strip() == name)
 
 
 def test_a_run_is_told_from_its_creation_to_its_removal(site, log):

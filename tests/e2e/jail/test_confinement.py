@@ -6,14 +6,9 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from harness import STOCKADE, processes, tree, wait_for
+from harness import STOCKADE, child_named, processes, tree, wait_for
 from reviewing import inside, open_session
 from support import config_flags, endless_input, long_sleep, reported, running, without_cgroups
-
-
-def child_named(pid, name):
-    children = Path(f"/proc/{pid}/task/{pid}/children").read_text().split()
-    return next(child for child in children if name in Path(f"/proc/{child}/cmdline").read_text())
 
 
 @pytest.fixture
@@ -55,7 +50,7 @@ def test_the_program_that_init_runs_from_cannot_be_changed(site, program):
         run = f"/proc/self/fd/{opened.fileno()}"
         site("create", "j")
         site.host(run, "start", "j", pass_fds=[opened.fileno()])
-    exe = f"/proc/{child_named(site.json('status', 'j')['keeper_pid'], 'init')}/exe"
+    exe = f"/proc/{child_named(site.json('status', 'j')['keeper_pid'], 'stockade-init')}/exe"
     assert os.statvfs(exe).f_flag & os.ST_RDONLY or not os.path.samestat(os.stat(exe), hosts)
 
 

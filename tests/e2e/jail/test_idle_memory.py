@@ -4,7 +4,7 @@ import re
 from pathlib import Path
 
 import pytest
-from harness import wait_for
+from harness import child_named, wait_for
 
 # Init is not dumpable, so only root can read its smaps.
 pytestmark = pytest.mark.root
@@ -21,7 +21,7 @@ def test_the_keeper_and_init_give_back_their_stacks_after_every_command(site):
     site("create", "j")
     site("start", "j")
     keeper = site.json("status", "j")["keeper_pid"]
-    init = int(Path(f"/proc/{keeper}/task/{keeper}/children").read_text())
+    init = child_named(keeper, "stockade-init")
     for _ in range(2):
         assert site("exec", "j", "echo", "awake").stdout == "awake\n"
         wait_for(lambda: max(stack_kib(keeper), stack_kib(init)) <= STACK_KIB_MAX)

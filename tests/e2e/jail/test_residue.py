@@ -11,7 +11,7 @@ from pathlib import Path
 
 import mcp_client
 import pytest
-from harness import wait_for
+from harness import children, read_proc, wait_for
 from network_world import open_world
 from ports import free_port
 from serving import family
@@ -58,17 +58,28 @@ def memory_of(pid):
 
 
 def name_of(pid):
-    return Path(f"/proc/{pid}/comm").read_text().strip()
+    return read_proc(pid, "comm").strip()
 
 
 def findings(canary, pids):
     return {name_of(pid): held for pid in pids if (held := canary.held_by(pid))}
 
 
+def lasting(list_pids):
+    """Lists again while the keeper has a short-lived child, such as the one that remounts."""
+
+    def attempt():
+        pids = list_pids()
+        names = [name_of(pid) for pid in pids]
+        return all(names) and names.count("stockade-keeper") == 1 and pids
+
+    return wait_for(attempt)
+
+
 def jail_processes(site, jail="j"):
     """The keeper and its children. The commands are init's children."""
     keeper = site.json("status", jail)["keeper_pid"]
-    return [keeper, *map(int, Path(f"/proc/{keeper}/task/{keeper}/children").read_text().split())]
+    return lasting(lambda: [keeper, *children(keeper)])
 
 
 def with_file_open(name, directory):
@@ -234,9 +245,9 @@ def test_only_the_gateway_has_a_credentials_value(world):
     world("job", "start", "-e", "KEY", "j", "--", "sh", "-c", call, env={"KEY": canary["key"]})
     wait_for(lambda: server.requests)
     assert server.requests[0].headers["X-Key"] == canary["key"]
-    pids = family(jail_processes(world)[0])
-    wait_for(lambda: "sleep" in map(name_of, family(pids[0])))
-    pids = family(pids[0])
+    keeper = jail_processes(world)[0]
+    wait_for(lambda: "sleep" in map(name_of, lasting(lambda: family(keeper))))
+    pids = lasting(lambda: family(keeper))
     assert {name_of(pid) for pid in pids} > JAIL_PROCESSES
     assert findings(canary, pids) == {"stockade-gatewa": {("key", "mem")}}
     assert {name_of(pid) for pid in pids if has_values_open(pid)} == {"stockade-keeper"}

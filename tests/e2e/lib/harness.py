@@ -1,5 +1,6 @@
 """A scratch home, state directory and codebase, and the real program to run on them."""
 
+import glob
 import json
 import os
 import socket
@@ -162,3 +163,22 @@ def processes(marker):
         except OSError:
             continue
     return found
+
+
+def read_proc(pid, name):
+    """Empty if the process has gone, as the keeper's and the server's helpers soon do."""
+    try:
+        return Path(f"/proc/{pid}/{name}").read_text()
+    except (FileNotFoundError, ProcessLookupError):
+        return ""
+
+
+def children(pid):
+    threads = [os.path.basename(path) for path in glob.glob(f"/proc/{pid}/task/*")]
+    lists = (read_proc(pid, f"task/{thread}/children") for thread in threads)
+    return [int(child) for listed in lists for child in listed.split()]
+
+
+def child_named(pid, name):
+    """None if there is no such child."""
+    return next((child for child in children(pid) if read_proc(child, "comm") == f"{name}\n"), None)

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import pytest
-from harness import IN_VM, PATIENCE, wait_for
+from harness import IN_VM, PATIENCE, children, wait_for
 
 EVENTS = {"Accept": "application/x-ndjson"}
 
@@ -131,9 +131,7 @@ def full(path):
 
 def family(pid):
     """The process and all its descendants, each before its own."""
-    tasks = Path(f"/proc/{pid}/task").iterdir()
-    children = [int(child) for task in tasks for child in (task / "children").read_text().split()]
-    return [pid, *(member for child in children for member in family(child))]
+    return [pid, *(member for child in children(pid) for member in family(child))]
 
 
 class Server(Client):

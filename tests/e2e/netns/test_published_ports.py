@@ -8,7 +8,7 @@ import threading
 from pathlib import Path
 
 import pytest
-from harness import PATIENCE, STOCKADE, wait_for
+from harness import PATIENCE, STOCKADE, child_named, wait_for
 from network_world import assert_joined, open_world
 from ports import free_port, is_free
 from release import first_release
@@ -124,10 +124,9 @@ def test_an_update_of_a_jail_without_a_keeper_takes_the_new_port_or_fails(site):
 def test_the_ports_outlive_the_relay(site):
     port = start(site)
     keeper = site.json("status", "j")["keeper_pid"]
-    children = Path(f"/proc/{keeper}/task/{keeper}/children").read_text().split()
-    [relay] = [pid for pid in children if "relay" in Path(f"/proc/{pid}/comm").read_text()]
+    relay = child_named(keeper, "stockade-relay")
     with never_free(port):
-        os.kill(int(relay), signal.SIGKILL)
+        os.kill(relay, signal.SIGKILL)
         wait_for(lambda: not Path(f"/proc/{relay}").exists())
         assert_leads_into_jail(site, port)
 
