@@ -6,10 +6,9 @@ import re
 import signal
 import socket
 import subprocess
-from pathlib import Path
 
 import pytest
-from harness import STOCKADE, processes, tree, wait_for
+from harness import STOCKADE, children, processes, tree, wait_for
 from support import config_flags, endless_input, finish, long_sleep, reported, running
 
 PROJECT = {
@@ -208,10 +207,6 @@ def test_term_ends_a_command_that_does_not_trap_it(site):
         assert finish(client).returncode == 143
 
 
-def children_of(pid):
-    return [int(child) for child in Path(f"/proc/{pid}/task/{pid}/children").read_text().split()]
-
-
 @pytest.mark.parametrize("ending", ["exit", "timeout", "kill client", "kill keeper", "rm", "reset"])
 def test_no_process_outlives_the_jail(site, ending):
     sleep, marker = long_sleep()
@@ -226,7 +221,7 @@ def test_no_process_outlives_the_jail(site, ending):
         elif ending == "kill client":
             client.kill()
         elif ending == "kill keeper":
-            os.kill(children_of(client.pid)[0], signal.SIGKILL)
+            os.kill(children(client.pid)[0], signal.SIGKILL)
             assert client.wait() == 125
         else:
             site(ending, "j", *(["--force"] if ending == "rm" else []))
